@@ -1,0 +1,219 @@
+//! Walks a kernel's loops, a tile at a time.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::parallel::{THREADED_FROM, for_each_range};
+use super::run::{Context, Position};
+use super::scratch::Scratch;
+use crate::error::Result;
+use crate::graph::Combine;
+use crate::kernel::{Span, Stage, Tile, combine_totals, fill_identity};
+use crate::plan::{Loop, Nest, Task, TileSide, Totals};
+
+/// With fewer cells than this, a long reduction is also cut along its folded axes.
+const MANY_PIECES: usize = 32;
+
+fn count(loops: &[Loop]) -> usize {
+    loops.iter().map(|own| own.count).product()
+}
+
+/// # Safety
+/// The task's operands must be live at `position`.
+#[inline]
+pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: Position, cycles: f64) -> Result<()> {
+    let (cells, turns) = (count(&nest.cells), count(&nest.turns));
+    // The cut depends on sizes alone, so a sum has the same bits on any number of threads.
+    let is_long = turns > 1 && cells < MANY_PIECES && task.cost >= THREADED_FROM;
+    let Some(totals) = nest.totals.filter(|totals| is_long && totals.chain.is_some()) else {
+        return for_each_range(cells, cycles, |range| {
+            let mut walker = Walker::new(context, task, nest, position, turns)?;
+            for cell in range {
+                // SAFETY: the caller's contract is passed on, and cells write apart from each other.
+                unsafe {
+                    walker.enter(cell);
+                    walker.fold(0..turns, 0);
+                    walker.finish();
+                }
+            }
+            Ok(())
+        });
+    };
+
+    let parts = turns.min(MANY_PIECES / cells).min((4.0 * task.cost / THREADED_FROM) as usize).max(2);
+    let partials = Scratch::new(cells * parts * bytes_of(totals))?;
+    let partial = |piece: usize| partials.address() + (piece * bytes_of(totals)) as isize;
+    for_each_range(cells * parts, cycles, |pieces| {
+        let mut walker = Walker::new(context, task, nest, position, turns)?;
+        for piece in pieces {
+            let part = piece % parts;
+            // SAFETY: as above, and each piece has a partial of its own.
+            unsafe {
+                walker.enter(piece / parts);
+                walker.fold(part * turns / parts..(part + 1) * turns / parts, 0);
+                copy_totals(totals, walker.scratch.address(), partial(piece));
+            }
+        }
+        Ok(())
+    })?;
+    let mut walker = Walker::new(context, task, nest, position, 1)?;
+    for cell in 0..cells {
+        // SAFETY: as above, and every partial has been written.
+        unsafe {
+            walker.enter(cell);
+            copy_totals(totals, partial(cell * parts), walker.scratch.address());
+            (1..parts).for_each(|part| walker.absorb(totals, partial(cell * parts + part)));
+            walker.finish();
+        }
+    }
+    Ok(())
+}
+
+fn bytes_of(totals: Totals) -> usize {
+    totals.parts * totals.len * totals.dtype.size()
+}
+
+unsafe fn copy_totals(totals: Totals, from: isize, to: isize) {
+    // SAFETY: the caller vouches for both.
+    unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, bytes_of(totals)) }
+}
+
+/// Where a set of loops stands.
+#[derive(Default)]
+struct Odometer {
+    number: usize,
+    indices: SmallVec<[usize; 4]>,
+}
+
+impl Odometer {
+    /// Moves the spans and sizes the tile for turn `number`.
+    #[inline]
+    fn seek(&mut self, number: usize, loops: &[Loop], spans: &mut [Span], tile: &mut Tile, full: Tile) {
+        if number == self.number {
+            return;
+        }
+        self.indices.resize(loops.len(), 0);
+        let is_next = number == self.number + 1;
+        let mut rest = number;
+        for (own, index) in loops.iter().zip(&mut self.indices).rev() {
+            // Stepping on by one is the common case, and needs no division.
+            let new = match is_next {
+                true if *index + 1 < own.count => *index + 1,
+                true => 0,
+                false => (rest % own.count, rest /= own.count).0,
+            };
+            let turns = new as isize - std::mem::replace(index, new) as isize;
+            for &(slot, stride) in &own.strides {
+                let span = &mut spans[slot as usize];
+                span.start = span.start.wrapping_add(stride.wrapping_mul(turns));
+            }
+            match own.side {
+                Some((TileSide::Rows, last)) => tile.end = if new + 1 == own.count { last } else { full.end },
+                Some((TileSide::Lanes, last)) => tile.len = if new + 1 == own.count { last } else { full.len },
+                None => {}
+            }
+            if is_next && new > 0 {
+                break;
+            }
+        }
+        self.number = number;
+    }
+}
+
+/// One thread's state in a kernel.
+struct Walker<'a> {
+    context: &'a Context<'a>,
+    nest: &'a Nest,
+    spans: SmallVec<[Span; 8]>,
+    /// The totals, the slots, and then totals that are set aside.
+    scratch: Scratch,
+    tile: Tile,
+    cell: Odometer,
+    turn: Odometer,
+}
+
+impl<'a> Walker<'a> {
+    #[inline]
+    fn new(context: &'a Context, task: &Task, nest: &'a Nest, position: Position, turns: usize) -> Result<Self> {
+        let set_aside = |totals: Totals| {
+            Some((turns / totals.chain?).checked_ilog2()? as usize * bytes_of(totals) + bytes_of(totals))
+        };
+        let scratch =
+            Scratch::new(nest.scratch_bytes + nest.totals.filter(|_| turns > 1).and_then(set_aside).unwrap_or(0))?;
+        let mut spans = SmallVec::<[Span; 8]>::from_slice(&nest.spans);
+        for (span, operand) in spans.iter_mut().zip(&task.operands) {
+            span.start = span.start.wrapping_add(context.address(operand, position));
+        }
+        nest.in_scratch.iter().for_each(|&slot| spans[slot as usize].start += scratch.address());
+        Ok(Self {
+            context,
+            nest,
+            spans,
+            scratch,
+            tile: nest.tile,
+            cell: Odometer::default(),
+            turn: Odometer::default(),
+        })
+    }
+
+    #[inline]
+    fn enter(&mut self, cell: usize) {
+        self.cell.seek(cell, &self.nest.cells, &mut self.spans, &mut self.tile, self.nest.tile);
+    }
+
+    /// Runs some turns into fresh totals, halving a long range so that a sum's error grows as its logarithm.
+    unsafe fn fold(&mut self, turns: Range<usize>, depth: usize) {
+        let start = self.scratch.address();
+        // SAFETY: the caller's contract is passed on. The scratch has room for each depth.
+        unsafe {
+            match self.nest.totals {
+                Some(totals) if totals.chain.is_some_and(|chain| turns.len() > chain) => {
+                    let (middle, aside) = (
+                        turns.start + turns.len() / 2,
+                        start + (self.nest.scratch_bytes + depth * bytes_of(totals)) as isize,
+                    );
+                    self.fold(turns.start..middle, depth + 1);
+                    copy_totals(totals, start, aside);
+                    self.fold(middle..turns.end, depth + 1);
+                    return self.absorb(totals, aside);
+                }
+                Some(Totals { combine, dtype, len, parts, .. }) => {
+                    fill_identity(combine, dtype, start, len);
+                    fill_identity(Combine::Sum, dtype, start + (len * dtype.size()) as isize, (parts - 1) * len);
+                }
+                None => {}
+            }
+            let (whole, by_row) = self.nest.stages.split_at(self.nest.recurrence);
+            for turn in turns {
+                self.turn.seek(turn, &self.nest.turns, &mut self.spans, &mut self.tile, self.nest.tile);
+                self.run(whole, self.tile);
+                if !by_row.is_empty() {
+                    (0..self.tile.end).for_each(|row| self.run(by_row, Tile { first: row, end: row + 1, ..self.tile }));
+                }
+            }
+        }
+    }
+
+    unsafe fn absorb(&self, totals: Totals, others: isize) {
+        // SAFETY: the caller vouches for the others.
+        unsafe {
+            combine_totals(totals.combine, totals.dtype, self.scratch.address(), others, totals.parts * totals.len)
+        }
+    }
+
+    #[inline]
+    unsafe fn finish(&self) {
+        if let Some(Totals { per_row, per_lane, .. }) = self.nest.totals {
+            let tile = Tile::new(if per_row { self.tile.end } else { 1 }, if per_lane { self.tile.len } else { 1 });
+            // SAFETY: the caller's contract is passed on.
+            unsafe { self.run(&self.nest.finish, tile) }
+        }
+    }
+
+    #[inline]
+    unsafe fn run(&self, stages: &[Stage], tile: Tile) {
+        // SAFETY: the planner sized the slots for the tile, and the loops keep the operands' spans inside them.
+        stages.iter().for_each(|stage| unsafe { stage.run(self.context.isa, &self.spans, tile, &self.context.faults) });
+    }
+}

@@ -1,0 +1,249 @@
+//! Indexing: items meet positional axes and make one view, and a gather if any index is not affine.
+
+use smallvec::SmallVec;
+
+use super::affine::Affine;
+use super::item::{Edge, Item, Kind};
+use super::structure::{rearrange, view};
+use super::{Expr, Math, cast, plainly};
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::error::{Result, Site, ensure, error};
+use crate::graph::{Check, Inputs, Node, NodeData, Op, gathered_levels};
+use crate::tensor::{AffineMap, Levels, bind_pack, from_either_end};
+
+/// Marks a link's target as a positional axis, whose number is not known until all dims are.
+const POSITIONAL: usize = 1 << 14;
+
+#[track_caller]
+pub(super) fn at(source: Expr, items: &[Item]) -> Expr {
+    match items.iter().find_map(|item| if let Kind::Failed(error) = &item.0 { Some(error) } else { None }) {
+        Some(error) => Expr::of(source.into_node().and_then(|_| Err(error.clone()))),
+        None => source.then(|source, site| index(source, items, site)),
+    }
+}
+
+/// An axis of the source that a computed index picks along.
+struct Pick {
+    axis: usize,
+    index: Node,
+    edge: Edge,
+    /// How many positional axes of the result come before it.
+    position: usize,
+}
+
+struct Indexer<'a> {
+    source: &'a Levels,
+    /// The next axis of the source.
+    axis: usize,
+    levels: Levels,
+    map: AffineMap,
+    picks: Vec<Pick>,
+}
+
+pub(super) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
+    if items.is_empty() {
+        return Ok(source);
+    }
+    let spare = spare_axes(&source.levels, items)?;
+    let dims = source.levels.dims.len();
+    let mut map = AffineMap::origin(source.levels.rank());
+    (0..dims).for_each(|axis| map.link(axis, axis, 1));
+    let levels = Levels { dims: source.levels.dims.clone(), ..Levels::default() };
+    let mut indexer = Indexer { source: &source.levels, axis: dims, levels, map, picks: Vec::new() };
+    for item in items {
+        indexer.apply(&item.0, spare)?;
+        crate::limits::check_rank(indexer.levels.rank())?;
+    }
+    (indexer.axis..source.levels.rank()).for_each(|_| indexer.keep(0, 1, indexer.len()));
+    let indices = indexer.place_picks(site)?;
+    let Indexer { levels, mut map, .. } = indexer;
+    for link in map.links.iter_mut().filter(|link| usize::from(link.target) >= POSITIONAL) {
+        link.target -= (POSITIONAL - levels.dims.len()) as u16;
+    }
+    let viewed = view(source, map, levels, site)?;
+    if indices.is_empty() { Ok(viewed) } else { gather_checked(viewed, &indices, site) }
+}
+
+/// The positional axes that no item names.
+fn spare_axes(levels: &Levels, items: &[Item]) -> Result<usize> {
+    let (mut named, mut open) = (0, 0);
+    for item in items {
+        match &item.0 {
+            Kind::NewAxis => {}
+            Kind::Ellipsis => open += 1,
+            Kind::List(list) => match list.dims() {
+                Some(dims) => named += dims.len(),
+                None => open += 1,
+            },
+            Kind::Mask(mask) => named += mask.0.len(),
+            _ => named += 1,
+        }
+    }
+    ensure!(open <= 1, MultipleEllipsis, "an index may have only one `...` or dim list of unknown length");
+    let rank = levels.shape.len();
+    rank.checked_sub(named).ok_or_else(|| {
+        let hint = if levels.dims.is_empty() {
+            ""
+        } else {
+            "; items meet positional axes only, so use `index` on a bound dim"
+        };
+        error!(TooManyIndices, "the index names {named} axes, but the operand has {rank}: {levels}{hint}")
+    })
+}
+
+impl Indexer<'_> {
+    fn len(&self) -> usize {
+        self.source.shape[self.axis - self.source.dims.len()]
+    }
+
+    /// Makes the next axis a positional one of the result.
+    fn keep(&mut self, start: i64, step: i64, count: usize) {
+        self.map.offsets[self.axis] = start;
+        self.map.link(self.axis, POSITIONAL + self.levels.shape.len(), step);
+        self.levels.shape.push(count);
+        self.axis += 1;
+    }
+
+    fn link(&mut self, dim: &Dim, step: i64) {
+        let target = self.levels.include(dim);
+        self.map.link(self.axis, target, step);
+    }
+
+    fn bind(&mut self, dim: &Dim) -> Result<()> {
+        ensure!(self.axis < self.source.rank(), TooManyIndices, "there is no axis left for `{dim}`");
+        dim.bind(self.len())?;
+        self.link(dim, 1);
+        self.axis += 1;
+        Ok(())
+    }
+
+    fn pick(&mut self, index: &Node, edge: Edge) {
+        self.picks.push(Pick { axis: self.axis, index: index.clone(), edge, position: self.levels.shape.len() });
+        self.axis += 1;
+    }
+
+    fn apply(&mut self, item: &Kind, spare: usize) -> Result<()> {
+        match item {
+            Kind::Dim(dim) => self.bind(dim)?,
+            Kind::List(list) => list.bind(spare)?.iter().try_for_each(|dim| self.bind(dim))?,
+            Kind::Pack(dims) => {
+                bind_pack(dims, self.len())?;
+                let sizes = dims.iter().map(Dim::resolve).collect::<Result<SmallVec<[usize; 4]>>>()?;
+                dims.iter().zip(crate::tensor::row_major(&sizes)).for_each(|(dim, step)| self.link(dim, step as i64));
+                self.axis += 1;
+            }
+            Kind::Pick(index) => {
+                let len = self.len();
+                let found = from_either_end(*index, len)
+                    .ok_or_else(|| error!(OutOfBounds, "the index {index} is outside an axis of size {len}"))?;
+                self.map.offsets[self.axis] = found as i64;
+                self.axis += 1;
+            }
+            Kind::Slice(slice) => {
+                let (start, step, count) = slice.on(self.len())?;
+                self.keep(start, step, count);
+            }
+            Kind::Ellipsis => (0..spare).for_each(|_| self.keep(0, 1, self.len())),
+            Kind::NewAxis => self.levels.shape.push(1),
+            Kind::Computed(index, edge) => match Affine::of(index).filter(|_| *edge == Edge::Fail) {
+                Some(Affine { offset, terms }) => {
+                    Dim::fence(&terms, offset, self.len());
+                    terms.iter().for_each(|(step, dim)| self.link(dim, *step));
+                    self.map.offsets[self.axis] = offset;
+                    self.axis += 1;
+                }
+                None => self.pick(index, *edge),
+            },
+            Kind::Mask(mask) => {
+                let (shape, first) = (&mask.0[..], self.axis - self.source.dims.len());
+                let met = &self.source.shape[first..first + shape.len()];
+                ensure!(shape == met, ShapeMismatch, "a mask of shape {shape:?} meets axes of sizes {met:?}");
+                mask.1.iter().for_each(|index| self.pick(index, Edge::Fail));
+            }
+            Kind::Failed(error) => return Err(error.clone()),
+        }
+        Ok(())
+    }
+
+    /// Makes room for the indices' own positional axes where NumPy puts them, and moves the picked axes last.
+    fn place_picks(&mut self, site: Site) -> Result<Vec<(Node, Edge)>> {
+        if self.picks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut block = Levels::default();
+        self.picks.iter().try_for_each(|pick| block.join(&[], &pick.index.levels.shape))?;
+        let positions = self.picks.iter().filter(|pick| !pick.index.levels.shape.is_empty()).map(|pick| pick.position);
+        let start = positions.reduce(|a, b| if a == b { a } else { 0 }).unwrap_or(0);
+        let (width, after) = (block.shape.len(), self.levels.shape.len() - start);
+        self.levels.shape.insert_many(start, std::iter::repeat_n(1, width));
+        self.map
+            .links
+            .iter_mut()
+            .filter(|link| usize::from(link.target) >= POSITIONAL + start)
+            .for_each(|link| link.target += width as u16);
+
+        let picks = std::mem::take(&mut self.picks);
+        let place = |Pick { axis, index, edge, .. }| {
+            self.axis = axis;
+            self.keep(0, 1, self.len());
+            let own = (0..index.levels.rank())
+                .map(Some)
+                .chain(std::iter::repeat_n(None, if index.levels.shape.is_empty() { 0 } else { after }));
+            let dims = index.levels.dims.len();
+            Ok((rearrange(index, dims, own, site)?, edge))
+        };
+        picks.into_iter().map(place).collect()
+    }
+}
+
+/// Picks along the trailing axes of `source`, by indices that are known to lie inside them.
+pub(crate) fn gather(source: Node, indices: &[Node]) -> Result<Node> {
+    let levels = gathered_levels(&source.levels, indices)?;
+    let (dtype, marks, weak) = (source.dtype, source.marks, source.weak);
+    let mut data = NodeData::new(
+        Op::Gather,
+        Inputs::from_iter([source].into_iter().chain(indices.iter().cloned())),
+        levels,
+        dtype,
+    );
+    (data.marks, data.weak) = (marks, weak);
+    Ok(data.into())
+}
+
+pub(super) fn checked(integers: &Node, check: Check, site: Site) -> Result<Node> {
+    let integers = cast(integers, DType::I64, site)?;
+    Ok(NodeData::moving(Op::Check { check, site }, &integers, integers.levels.clone()).into())
+}
+
+fn gather_checked(source: Node, indices: &[(Node, Edge)], site: Site) -> Result<Node> {
+    let lens = &source.levels.shape[source.levels.shape.len() - indices.len()..];
+    let mut is_inside: Option<Expr> = None;
+    let mut safe = |(index, edge): &(Node, Edge), len: usize| {
+        let value = Expr::from(index.clone());
+        let clamped = || value.clamp(0, len.saturating_sub(1));
+        match edge {
+            Edge::Pad => {
+                let own = value.ge(0) & value.lt(len);
+                is_inside = Some(is_inside.take().map_or(own.clone(), |others| others & own));
+                clamped().into_node()
+            }
+            Edge::Wrap if len > 0 => (&value % len).into_node(),
+            Edge::Clamp if len > 0 => clamped().into_node(),
+            _ => checked(index, Check::Index { len }, site),
+        }
+    };
+    let safe = indices.iter().zip(lens).map(|(index, &len)| safe(index, len)).collect::<Result<Vec<_>>>()?;
+    let zero = Expr::from(cast(&Expr::from(0).into_node()?, source.dtype, site)?.with(|zero| zero.weak = source.weak));
+    let gathered = if lens.contains(&0) {
+        // There is nothing to read: each index either fails its check or is padded.
+        let mut levels = source.levels.clone();
+        levels.shape.iter_mut().rev().take(lens.len()).for_each(|len| *len = (*len).max(1));
+        gather(view(zero.node()?, AffineMap::default(), levels, site)?, &safe)?
+    } else {
+        gather(source.clone(), &safe)?
+    };
+    let Some(is_inside) = is_inside else { return Ok(gathered) };
+    let marks = gathered.marks;
+    Ok(plainly(|| is_inside.select(Expr::from(gathered), zero)).into_node()?.relabel(|data| data.marks = marks))
+}

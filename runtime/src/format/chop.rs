@@ -1,0 +1,190 @@
+//! A format together with the modes that say how to round to it.
+
+use super::{Format, Kind};
+use crate::error::{Result, ensure};
+
+/// Which neighbour a value between two numbers of a format becomes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    /// The nearer one; in a tie, the one whose last bit is 0.
+    #[default]
+    NearestEven,
+    /// The nearer one; in a tie, the one farther from zero.
+    NearestAway,
+    /// The nearer one; in a tie, the one nearer to zero.
+    NearestZero,
+    /// The greater one.
+    Up,
+    /// The lesser one.
+    Down,
+    /// The one nearer to zero.
+    TowardZero,
+    /// The one farther from zero.
+    Away,
+    /// The one whose last bit is 1.
+    Odd,
+    /// A random one, the nearer the likelier, so that the mean is the exact value.
+    Stochastic,
+    /// A random one, each with probability 1/2.
+    StochasticEven,
+}
+
+impl Rounding {
+    pub(crate) fn is_random(self) -> bool {
+        matches!(self, Self::Stochastic | Self::StochasticEven)
+    }
+
+    pub(crate) fn is_nearest(self) -> bool {
+        matches!(self, Self::NearestEven | Self::NearestAway | Self::NearestZero)
+    }
+
+    /// Whether a finite value past the range stops at the largest number.
+    pub(crate) fn stops_at_max(self, negative: bool) -> bool {
+        match self {
+            Self::TowardZero | Self::Odd => true,
+            Self::Up => negative,
+            Self::Down => !negative,
+            _ => false,
+        }
+    }
+}
+
+/// A number from 0 to 1: the type of `prec!`'s `flip = (value)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Probability(u64);
+
+impl Probability {
+    /// Checks a probability.
+    ///
+    /// # Errors
+    /// If `value` is not in `0.0..=1.0`.
+    pub fn new(value: f64) -> Result<Self> {
+        ensure!((0.0..=1.0).contains(&value), Invalid, "a probability is from 0 to 1, not {value}");
+        Ok(Self::clamped(value))
+    }
+
+    pub(crate) fn clamped(value: f64) -> Self {
+        Self(if value > 0.0 { value.min(1.0) } else { 0.0 }.to_bits())
+    }
+
+    /// The number.
+    pub fn get(self) -> f64 {
+        f64::from_bits(self.0)
+    }
+}
+
+/// A format, and how to round to it.
+///
+/// ```
+/// # use dimprec::prelude::*;
+/// let chop = Chop::new(Format::E4M3).rounding(Rounding::Up).saturate(true);
+/// assert_eq!(chop.apply(1.01), 1.125);
+/// assert_eq!(chop.apply(1e6), 448.0);
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Chop {
+    pub(crate) format: Format,
+    pub(crate) rounding: Rounding,
+    pub(crate) subnormals: bool,
+    pub(crate) saturate: bool,
+    pub(crate) wrap: bool,
+    pub(crate) flip: Probability,
+}
+
+impl Chop {
+    /// Rounds to nearest even, with subnormals and without saturation.
+    pub const fn new(format: Format) -> Self {
+        let rounding = Rounding::NearestEven;
+        Self { format, rounding, subnormals: true, saturate: false, wrap: false, flip: Probability(0) }
+    }
+
+    /// Sets the rounding mode.
+    #[must_use]
+    pub const fn rounding(self, rounding: Rounding) -> Self {
+        Self { rounding, ..self }
+    }
+
+    /// With `false`, an exact value below the smallest normal becomes zero. Fixed point has none.
+    #[must_use]
+    pub const fn subnormals(self, subnormals: bool) -> Self {
+        Self { subnormals, ..self }
+    }
+
+    /// With `true`, whatever would be infinite becomes the largest value of its sign.
+    #[must_use]
+    pub const fn saturate(self, saturate: bool) -> Self {
+        Self { saturate, ..self }
+    }
+
+    /// With `true`, a fixed-point value past the range wraps around and does not clamp.
+    #[must_use]
+    pub const fn wrap(self, wrap: bool) -> Self {
+        Self { wrap, ..self }
+    }
+
+    /// Sets the probability that a result has one bit of its significand flipped.
+    #[must_use]
+    pub const fn flip(self, flip: Probability) -> Self {
+        Self { flip, ..self }
+    }
+
+    /// The format that this rounds to.
+    pub const fn format(self) -> Format {
+        self.format
+    }
+
+    /// The same modes, for another format.
+    pub(crate) const fn with_format(self, format: Format) -> Self {
+        Self { format, ..self }
+    }
+
+    pub(crate) const fn without_flips(self) -> Self {
+        self.flip(Probability(0))
+    }
+
+    pub(crate) fn flips(self) -> bool {
+        self.flip.0 != 0
+    }
+
+    pub(crate) fn flushes(self) -> bool {
+        !self.subnormals && !self.format.is_fixed()
+    }
+
+    pub(crate) fn wraps(self) -> bool {
+        self.wrap && self.format.is_fixed()
+    }
+
+    /// Whether rounding by `self` leaves every result of `earlier` as it is.
+    pub(crate) fn keeps_results_of(self, earlier: Self) -> bool {
+        self.format == earlier.format
+            && (self.subnormals || !earlier.subnormals)
+            && (earlier.saturate || !self.saturate)
+    }
+
+    /// The largest magnitude of the given sign.
+    pub(crate) fn limit(self, negative: bool) -> f64 {
+        let spare_code = if negative && self.format.is_fixed() { self.format.min_subnormal() } else { 0.0 };
+        self.format.max() + spare_code
+    }
+
+    /// The magnitude of a result that should be infinite.
+    pub(crate) fn infinity(self, negative: bool) -> f64 {
+        match self.format.kind {
+            Kind::Fixed if self.wrap => f64::NAN,
+            Kind::Ieee if !self.saturate => f64::INFINITY,
+            Kind::OneNan | Kind::UnsignedZero if !self.saturate => f64::NAN,
+            _ => self.limit(negative),
+        }
+    }
+
+    /// The magnitude of a finite result past the limit.
+    pub(crate) fn overflow(self, negative: bool) -> f64 {
+        if self.rounding.stops_at_max(negative) { self.limit(negative) } else { self.infinity(negative) }
+    }
+}
+
+impl From<Format> for Chop {
+    fn from(format: Format) -> Self {
+        Self::new(format)
+    }
+}

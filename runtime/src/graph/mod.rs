@@ -1,0 +1,304 @@
+//! The expression nodes. They hold decisions that are already made: types, rounding and random keys.
+
+mod table;
+mod walk;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+pub(crate) use table::{Elementwise, Rule, with_operations};
+pub(crate) use walk::{NodeMap, rewrite, visit};
+
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::error::{Result, Site};
+use crate::format::{Chop, ExactOp};
+use crate::limits::check_rank;
+use crate::tensor::{AffineMap, Levels, Marks, Storage, Strides, Tensor};
+
+pub(crate) type Inputs = SmallVec<[Node; 3]>;
+pub(crate) type AxisList = SmallVec<[usize; 4]>;
+
+/// A shared, immutable operation.
+#[derive(Clone)]
+pub(crate) struct Node(Arc<NodeData>);
+
+#[derive(Clone)]
+pub(crate) struct NodeData {
+    pub op: Op,
+    pub inputs: Inputs,
+    pub levels: Levels,
+    pub dtype: DType,
+    pub marks: Marks,
+    /// Set on what is made only of Rust numbers and dims: the type it takes if it meets no tensor.
+    pub weak: Option<DType>,
+    /// Made only of Rust numbers and sizes.
+    pub constant: bool,
+    /// Has a check below it, so running it can fail part of the way through.
+    pub fallible: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Op {
+    Leaf(Leaf),
+    /// The bits of an `i64` if the dtype is discrete, and otherwise of an `f64`.
+    Number(u64),
+    /// The size of a dim that had none yet.
+    Size(Dim),
+    /// The index along its only axis.
+    Index,
+    /// Uniform in `0..1`, or 63 random bits in `I64`.
+    Random {
+        key: u64,
+    },
+    /// The input, at affine functions of this node's indices.
+    View {
+        map: AffineMap,
+        site: Site,
+    },
+    /// The input, with its positional axes regrouped in row-major order.
+    Reshape,
+    /// The input, under an identity that views do not dissolve. If frozen, it has no derivative.
+    Alias {
+        frozen: bool,
+    },
+    /// The first input, whose trailing axes are picked by one further input each.
+    Gather,
+    /// The input, which must pass the check.
+    Check {
+        check: Check,
+        site: Site,
+    },
+    Map(Elementwise),
+    Cast,
+    Round(Round),
+    Reduce {
+        fold: Fold,
+        axes: AxisList,
+        key: u64,
+    },
+    Scan {
+        fold: Fold,
+        axis: usize,
+        key: u64,
+    },
+    /// The leading indices of the sorted input, as many as this node's axis holds.
+    Argsort {
+        axis: usize,
+        descending: bool,
+    },
+    /// The inputs, whose levels are the same but for the length of `axis`, end to end.
+    Concat {
+        axis: usize,
+    },
+    /// The first input, updated by the second at the trailing indices that the others give.
+    Scatter {
+        update: Update,
+        key: u64,
+    },
+}
+
+/// Values in memory.
+#[derive(Clone)]
+pub(crate) struct Leaf {
+    pub owner: Owner,
+    pub address: isize,
+    pub strides: Strides,
+}
+
+#[derive(Clone)]
+pub(crate) enum Owner {
+    Storage(Arc<Storage>),
+    /// The frame that borrows the memory. Only an evaluation that is handed it may use the address.
+    Frame(FrameId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FrameId(pub u64);
+
+/// What integers must satisfy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Check {
+    Index { len: usize },
+    Fits(DType),
+    Divisor,
+    Exponent,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Round {
+    pub chop: Chop,
+    /// Unless `Keep`, the input is this operation, and what is rounded is its exact result.
+    pub exact: ExactOp,
+    pub role: Role,
+    pub key: u64,
+    /// The operation that the user wrote, and where.
+    pub name: &'static str,
+    pub site: Site,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Operand,
+    Result,
+    /// Asked for by name, so never absorbed into a sum.
+    Explicit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Combine {
+    Sum,
+    Prod,
+    Max,
+    Min,
+}
+
+/// How a reduction or scan combines its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fold {
+    /// In any order, in the working type.
+    Free(Combine),
+    /// A sum in index order, with each partial sum rounded. `exact` says how: `MulAdd` takes the input's
+    /// two factors unrounded, and `Keep` trusts the hardware's addition.
+    Rounded { chop: Chop, exact: ExactOp },
+}
+
+/// What a scatter does to each target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Update {
+    Set,
+    Add,
+    Mul,
+    Div,
+    RoundedAdd(Chop),
+}
+
+impl NodeData {
+    /// A node with no marks, which is weak or constant if it has inputs and all of them are.
+    #[inline]
+    pub fn new(op: Op, inputs: Inputs, levels: Levels, dtype: DType) -> Self {
+        let fallible = matches!(op, Op::Check { .. }) || inputs.iter().any(|input| input.fallible);
+        let constant = !inputs.is_empty() && inputs.iter().all(|input| input.constant);
+        Self { op, inputs, levels, dtype, marks: Marks::default(), weak: None, constant, fallible }
+    }
+
+    /// A node that only moves the values of `input`, and so keeps all that is known of them.
+    #[inline]
+    pub fn moving(op: Op, input: &Node, levels: Levels) -> Self {
+        let mut data = Self::new(op, Inputs::from_iter([input.clone()]), levels, input.dtype);
+        (data.marks, data.weak) = (input.marks, input.weak);
+        data
+    }
+
+    /// A node over the matched levels of its inputs.
+    #[inline]
+    pub fn joining(op: Op, inputs: Inputs, dtype: DType) -> Result<Self> {
+        let mut levels = inputs[0].levels.clone();
+        for input in &inputs[1..] {
+            levels.join(&input.levels.dims, &input.levels.shape)?;
+        }
+        check_rank(levels.rank())?;
+        Ok(Self::new(op, inputs, levels, dtype))
+    }
+
+    #[inline]
+    pub fn leaf(tensor: &Tensor) -> Self {
+        let owner = Owner::Storage(tensor.storage.clone());
+        let leaf = Leaf { owner, address: tensor.address, strides: tensor.strides.clone() };
+        let mut data = Self::new(Op::Leaf(leaf), Inputs::new(), tensor.levels.clone(), tensor.dtype);
+        data.marks = tensor.marks;
+        data
+    }
+
+    /// The tensor that this is, if it is a leaf that owns its memory.
+    pub fn as_tensor(&self) -> Option<Tensor> {
+        let Op::Leaf(Leaf { owner: Owner::Storage(storage), address, strides }) = &self.op else { return None };
+        let (storage, strides, levels) = (storage.clone(), strides.clone(), self.levels.clone());
+        Some(Tensor { storage, address: *address, strides, levels, dtype: self.dtype, marks: self.marks })
+    }
+
+    /// The value, if this is one real number.
+    pub fn as_number(&self) -> Option<f64> {
+        match self.op {
+            Op::Number(bits) if self.dtype.is_discrete() => Some(bits as i64 as f64),
+            Op::Number(bits) => Some(f64::from_bits(bits)),
+            _ => None,
+        }
+    }
+
+    pub fn is_map(&self, op: Elementwise) -> bool {
+        matches!(self.op, Op::Map(own) if own == op)
+    }
+
+    /// The levels that a scatter loops over: its target's, less those that the indices pick, and theirs.
+    pub fn scatter_domain(&self) -> Result<Levels> {
+        gathered_levels(&self.inputs[0].levels, &self.inputs[2..])
+    }
+}
+
+/// The levels of `source` with its trailing axes picked by `indices`.
+pub(crate) fn gathered_levels(source: &Levels, indices: &[Node]) -> Result<Levels> {
+    let mut levels = source.clone();
+    levels.shape.truncate(levels.shape.len() - indices.len());
+    for index in indices {
+        levels.join(&index.levels.dims, &index.levels.shape)?;
+    }
+    check_rank(levels.rank() + indices.len())?;
+    Ok(levels)
+}
+
+impl Node {
+    /// The same for as long as the node lives, and for all its clones.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0) as usize
+    }
+
+    /// Changes the node in place if nothing else holds it, and otherwise a copy.
+    #[inline]
+    pub fn with(mut self, change: impl FnOnce(&mut NodeData)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Changes what is known of the values, without making a second copy of the work behind them.
+    #[inline]
+    pub fn relabel(self, change: impl FnOnce(&mut NodeData)) -> Self {
+        if self.inputs.is_empty() || !self.is_shared() {
+            return self.with(change);
+        }
+        Self::from(NodeData::moving(Op::Alias { frozen: false }, &self, self.levels.clone())).with(change)
+    }
+
+    fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
+impl From<NodeData> for Node {
+    #[inline]
+    fn from(data: NodeData) -> Self {
+        Self(Arc::new(data))
+    }
+}
+
+impl Deref for Node {
+    type Target = NodeData;
+
+    fn deref(&self) -> &NodeData {
+        &self.0
+    }
+}
+
+// Unlinks the inputs in a loop, since a long chain would overflow the stack.
+impl Drop for NodeData {
+    fn drop(&mut self) {
+        while let Some(mut input) = self.inputs.pop() {
+            if !input.inputs.is_empty()
+                && let Some(data) = Arc::get_mut(&mut input.0)
+            {
+                self.inputs.append(&mut data.inputs);
+            }
+        }
+    }
+}

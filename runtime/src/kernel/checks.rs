@@ -1,0 +1,58 @@
+//! Checks on integers. A kernel cannot stop halfway, so it notes a fault and goes on safely.
+
+use std::sync::{Mutex, PoisonError};
+
+use super::vector::{map_scalars, read};
+use super::{Isa, Span, Tile, dispatch};
+use crate::graph::Check;
+
+/// The least failing check and value of an evaluation, which is the same for any thread count.
+#[derive(Default)]
+pub(crate) struct Faults(Mutex<Option<(u32, i64)>>);
+
+impl Faults {
+    fn report(&self, number: u32, value: i64) {
+        let mut least = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *least = Some(least.map_or((number, value), |earlier| earlier.min((number, value))));
+    }
+
+    /// The number of the check that failed, and a value that failed it.
+    pub fn take(&mut self) -> Option<(u32, i64)> {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+pub(super) unsafe fn check(
+    isa: Isa,
+    check: Check,
+    number: u32,
+    faults: &Faults,
+    tile: Tile,
+    [input, output]: [Span; 2],
+) {
+    // What passes is a range, which for divisors wraps around from 1 to -1.
+    let (first, last) = match check {
+        Check::Index { len: 0 } => (0, 0),
+        Check::Index { len } => (0, len as i64 - 1),
+        Check::Fits(dtype) => dtype.range(),
+        Check::Divisor => (1, -1),
+        Check::Exponent => (0, i64::MAX),
+    };
+    let none_pass = check == Check::Index { len: 0 };
+    let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);
+    let any_failed = dispatch!(isa, _ => {
+        let failed = std::cell::Cell::new(false);
+        let pass_on = |[x]: [i64; 1]| {
+            failed.set(failed.get() | fails(x));
+            x
+        };
+        // SAFETY: the caller's contract is passed on.
+        unsafe { map_scalars(tile, [input], output, pass_on) };
+        failed.get()
+    });
+    if any_failed {
+        // SAFETY: the positions are inside the tile.
+        let values = tile.rows().flat_map(|row| (0..tile.len).map(move |k| unsafe { read(output.at(row, k)) }));
+        faults.report(number, values.filter(|&x| fails(x)).min().unwrap_or_default());
+    }
+}

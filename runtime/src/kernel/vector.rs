@@ -1,0 +1,300 @@
+//! Vectors of the three lane types, and the loop that maps a function over tiles.
+
+use std::ops::Neg;
+
+use fearless_simd::prelude::*;
+
+use super::{Span, Tile};
+use crate::dtype::Element;
+
+/// A type that arithmetic runs in.
+pub(super) trait Lane: SimdElement + Element {
+    type Vector<S: Simd>: SimdBase<S, Element = Self> + Neg<Output = Self::Vector<S>>;
+    const LOWEST: Self;
+    const HIGHEST: Self;
+
+    fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+}
+
+/// `f32` or `f64`.
+pub(super) trait Real: Lane + SimdFloatElement {
+    const FRACTION_BITS: i32;
+    const MIN_EXPONENT: i32;
+
+    fn of(value: f64) -> Self;
+    fn get(self) -> f64;
+}
+
+macro_rules! real {
+    ($type:ident, $vector:ident) => {
+        impl Lane for $type {
+            type Vector<S: Simd> = S::$vector;
+            const LOWEST: Self = Self::NEG_INFINITY;
+            const HIGHEST: Self = Self::INFINITY;
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self + other
+            }
+
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                self * other
+            }
+        }
+
+        impl Real for $type {
+            const FRACTION_BITS: i32 = $type::MANTISSA_DIGITS as i32 - 1;
+            const MIN_EXPONENT: i32 = $type::MIN_EXP - 1;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn get(self) -> f64 {
+                self.into()
+            }
+        }
+    };
+}
+
+real!(f32, f32s);
+real!(f64, f64s);
+
+impl Lane for i64 {
+    type Vector<S: Simd> = S::i64s;
+    const LOWEST: Self = Self::MIN;
+    const HIGHEST: Self = Self::MAX;
+
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+
+    #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        self.wrapping_mul(other)
+    }
+}
+
+/// Runs `$body` with `$T` naming the lane type of a dtype.
+macro_rules! with_lane {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            $crate::dtype::DType::I64 => {
+                type $T = i64;
+                $body
+            }
+            real => $crate::kernel::vector::with_real!(real, $T => $body),
+        }
+    };
+}
+
+/// Runs `$body` with `$T` naming `f32` or `f64`, the type of a dtype or of its parts.
+macro_rules! with_real {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        if $dtype.real() == $crate::dtype::DType::F32 {
+            type $T = f32;
+            $body
+        } else {
+            type $T = f64;
+            $body
+        }
+    };
+}
+
+pub(super) use {with_lane, with_real};
+
+/// Whether there are 32 vector registers, and not 16.
+pub(super) const fn has_many_registers<S: Simd>() -> bool {
+    size_of::<S::f32s>() == 64 || cfg!(target_arch = "aarch64")
+}
+
+pub(super) const fn has_fma<S: Simd>() -> bool {
+    size_of::<S::f32s>() > 16 || cfg!(target_arch = "aarch64")
+}
+
+#[inline(always)]
+pub(super) fn splat<S: Simd, V: SimdFloat<S, Element: Real>>(simd: S, value: f64) -> V {
+    V::splat(simd, Real::of(value))
+}
+
+/// The greater of two; NaN if either is.
+#[inline(always)]
+pub(super) fn maximum<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
+    (a.simd_gt(b) | !a.simd_eq(a)).select(a, b)
+}
+
+/// The lesser of two; NaN if either is.
+#[inline(always)]
+pub(super) fn minimum<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
+    (a.simd_lt(b) | !a.simd_eq(a)).select(a, b)
+}
+
+/// Recomputes the lanes of `mask` one by one. The others are untouched, so no lane depends on its neighbours.
+#[inline(always)]
+pub(super) fn patch<S: Simd, V: SimdBase<S>, const N: usize>(
+    mask: V::Mask,
+    result: V,
+    operands: [V; N],
+    redo: &dyn Fn([V::Element; N]) -> V::Element,
+) -> V {
+    #[cold]
+    #[inline(never)]
+    fn each<S: Simd, V: SimdBase<S>, const N: usize>(
+        lanes: u64,
+        result: &mut V,
+        operands: &[V; N],
+        redo: &dyn Fn([V::Element; N]) -> V::Element,
+    ) {
+        for lane in (0..V::LEN).filter(|lane| lanes >> lane & 1 == 1) {
+            result[lane] = redo(operands.map(|operand| operand[lane]));
+        }
+    }
+    if mask.any_true() {
+        let (mut result, operands) = (result, operands);
+        each(mask.to_bitmask(), &mut result, &operands, redo);
+        return result;
+    }
+    result
+}
+
+/// Reads `count` elements, at most a vector of them; the other lanes are 0.
+#[inline(always)]
+pub(super) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, at: isize, count: usize) -> V {
+    // SAFETY: the caller vouches for `count` elements. Masked lanes are not touched, and the vector's width
+    // shows which instructions `S` proves.
+    unsafe {
+        if count >= V::LEN {
+            return V::load_array(simd, (at as *const V::Array).read_unaligned());
+        }
+        let bytes = count * size_of::<V::Element>();
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_mm256_maskload_ps, _mm512_maskz_loadu_ps};
+            use std::mem::transmute_copy;
+            match size_of::<V>() {
+                64 => return transmute_copy(&_mm512_maskz_loadu_ps((1 << (bytes / 4)) - 1, at as _)),
+                32 => return transmute_copy(&_mm256_maskload_ps(at as _, avx2_mask(bytes))),
+                _ => {}
+            }
+        }
+        let mut vector = V::splat(simd, Default::default());
+        (at as *const u8).copy_to_nonoverlapping(vector.as_mut_slice().as_mut_ptr().cast(), bytes);
+        vector
+    }
+}
+
+/// Writes the first `count` lanes, or all if there are fewer.
+#[inline(always)]
+pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(at: isize, count: usize, vector: V) {
+    // SAFETY: as in `load`.
+    unsafe {
+        if count >= V::LEN {
+            return (at as *mut V::Array).write_unaligned(vector.to_array());
+        }
+        let bytes = count * size_of::<V::Element>();
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_mm256_maskstore_ps, _mm512_mask_storeu_ps};
+            use std::mem::transmute_copy;
+            match size_of::<V>() {
+                64 => return _mm512_mask_storeu_ps(at as _, (1 << (bytes / 4)) - 1, transmute_copy(&vector)),
+                32 => return _mm256_maskstore_ps(at as _, avx2_mask(bytes), transmute_copy(&vector)),
+                _ => {}
+            }
+        }
+        let lanes = vector.to_array();
+        (at as *mut u8).copy_from_nonoverlapping(lanes.as_ref().as_ptr().cast(), bytes);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn avx2_mask(bytes: usize) -> std::arch::x86_64::__m256i {
+    const WINDOW: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
+    // SAFETY: the eight integers lie inside the window.
+    unsafe { WINDOW.as_ptr().add(8 - bytes / 4 % 8).cast::<std::arch::x86_64::__m256i>().read_unaligned() }
+}
+
+/// Reads `count` elements of a span from `at`, or its one value if its step is 0.
+#[inline(always)]
+pub(super) unsafe fn fetch<S: Simd, V: SimdBase<S>>(simd: S, at: isize, step: isize, count: usize) -> V {
+    // SAFETY: the caller vouches for the elements.
+    unsafe { if step == 0 { V::splat(simd, read(at)) } else { load(simd, at, count) } }
+}
+
+#[inline(always)]
+pub(super) unsafe fn read<T>(at: isize) -> T {
+    // SAFETY: the caller vouches for the element.
+    unsafe { (at as *const T).read() }
+}
+
+#[inline(always)]
+pub(super) unsafe fn write<T>(at: isize, value: T) {
+    // SAFETY: the caller vouches for the element.
+    unsafe { (at as *mut T).write(value) }
+}
+
+/// Maps `function` over a tile, a vector at a time. Each span's step is one element, or 0 for an input.
+#[inline(always)]
+pub(super) unsafe fn map_vectors<S: Simd, V: SimdBase<S>, const N: usize, const M: usize>(
+    simd: S,
+    tile: Tile,
+    inputs: [Span; N],
+    outputs: [Span; M],
+    function: impl Fn([V; N]) -> [V; M],
+) {
+    let tile = tile.flattened(inputs.iter().chain(&outputs));
+    for row in tile.rows() {
+        let mut column = 0;
+        while column < tile.len {
+            let count = tile.len - column;
+            let mut operands = [V::splat(simd, Default::default()); N];
+            for k in 0..N {
+                // SAFETY: the position is inside the tile, which the caller vouches for.
+                operands[k] = unsafe { fetch(simd, inputs[k].at(row, column), inputs[k].step, count) };
+            }
+            let results = function(operands);
+            for k in 0..M {
+                // SAFETY: likewise.
+                unsafe {
+                    store(outputs[k].at(row, 0) + (column * size_of::<V::Element>()) as isize, count, results[k])
+                };
+            }
+            column += V::LEN;
+        }
+    }
+}
+
+/// Maps `function` over a tile, an element at a time, for any steps.
+#[inline(always)]
+pub(super) unsafe fn map_scalars<T, U, const N: usize>(
+    tile: Tile,
+    inputs: [Span; N],
+    output: Span,
+    function: impl Fn([T; N]) -> U,
+) {
+    let tile = tile.flattened(inputs.iter().chain([&output]));
+    let (from, to) = (size_of::<T>() as isize, size_of::<U>() as isize);
+    let is_dense = output.step == to && inputs.iter().all(|input| input.step == from);
+    for row in tile.rows() {
+        let (starts, start) = (inputs.map(|input| input.at(row, 0)), output.at(row, 0));
+        // SAFETY: the positions are inside the tile, which the caller vouches for.
+        unsafe {
+            if is_dense {
+                // Steps that the compiler knows let it vectorise.
+                for k in 0..tile.len {
+                    (start as *mut U).add(k).write(function(starts.map(|at| (at as *const T).add(k).read())));
+                }
+            } else {
+                for k in 0..tile.len {
+                    write(output.at(row, k), function(inputs.map(|input| read(input.at(row, k)))));
+                }
+            }
+        }
+    }
+}

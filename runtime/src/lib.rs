@@ -1,0 +1,83 @@
+//! Index notation and emulated precision, on fused vector kernels.
+//!
+//! Write the maths once with [`dims!`], and choose the arithmetic around it with [`prec!`].
+//!
+//! ```
+//! use dimprec::prelude::*;
+//!
+//! fn attention(q: &Tensor, k: &Tensor, v: &Tensor, heads: usize) -> Result<Tensor> {
+//!     dims!(|b, s, t, h = heads, f| {
+//!         let scores = (q[b, s, (h, f)] * k[b, t, (h, f)]).sum(f) / size(f).sqrt();
+//!         (scores.softmax(t) * v[b, t, (h, f)]).sum(t).order(b, s, (h, f))
+//!     })
+//! }
+//!
+//! let x = Tensor::randn([2, 16, 64])?;
+//! let exact = attention(&x, &x, &x, 8)?;
+//! let fp8 = prec!(chop = e4m3, round = stochastic, accumulate = fp16 => attention(&x, &x, &x, 8))?;
+//! assert_eq!(fp8.shape(), exact.shape());
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! A [`Tensor`] holds values, and an [`Expr`] describes values that are not computed yet. Their operations are the
+//! methods of [`Math`], [`Reductions`], [`Sequences`], [`Structure`], [`Positional`] and [`Roundings`].
+
+#![warn(missing_docs)]
+
+// Addresses double as 64-bit counters in the kernels.
+const _: () = assert!(usize::BITS == 64, "dimprec needs a 64-bit target");
+
+// Each module uses only those above it.
+mod error;
+
+pub mod limits;
+
+mod dim;
+mod dtype;
+
+mod format;
+
+mod precision;
+
+mod tensor;
+
+mod graph;
+
+mod kernel;
+
+mod plan;
+
+mod exec;
+
+mod expr;
+
+#[doc(hidden)]
+#[path = "expansion.rs"]
+pub mod __private;
+mod macros;
+
+pub use dim::{Dim, DimList};
+pub use dtype::{DType, Element, FloatType};
+pub use error::{Error, Report, Result};
+pub use expr::{
+    Assign, Axes, Datum, Ellipsis, Expr, Float, Frame, Integer, IntoExpr, Item, Items, Math, Operand, Outputs, Part,
+    Parts, Positional, Reductions, Roundings, Scaled, Scales, Sequences, Source, Structure, ToItem, Value, cat, clamp,
+    complex, einsum, pad, polar, size, stack, wrap,
+};
+pub use format::{Chop, Format, Probability, Rounding};
+pub use half::{bf16, f16};
+pub use kernel::InstructionSet;
+pub use ndarray::NewAxis;
+pub use num_complex::Complex;
+pub use precision::{Precision, ToChop, set_default_dtype};
+pub use tensor::{IntoShape, Tensor};
+pub use {half, ndarray, num_complex};
+
+/// What most programs need: `use dimprec::prelude::*;`.
+pub mod prelude {
+    pub use crate::{
+        Chop, Complex, DType, Dim, DimList, Error, Expr, Format, IntoExpr as _, Math as _, NewAxis, Positional as _,
+        Precision, Reductions as _, Result, Rounding, Roundings as _, Scaled, Sequences as _, Structure as _, Tensor,
+        Value as _, cat, complex, dims, einsum, expr, polar, prec, set_default_dtype, size, stack, tensor,
+    };
+}

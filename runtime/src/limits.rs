@@ -1,0 +1,34 @@
+//! Every limit of the library. A job past one gets [`Error::TooLarge`](crate::Error::TooLarge) at once.
+
+use crate::error::{Result, error};
+
+/// The most dims and positional axes, together, that one value may have.
+pub const MAX_RANK: usize = 128;
+
+/// The most elements that one tensor may have, and the most that one fused loop may visit.
+pub const MAX_ELEMENTS: usize = 1 << 44;
+
+/// The most factors that one contraction reorders. Further ones are multiplied as written.
+pub const MAX_FACTORS: usize = 64;
+
+/// The most bytes of freed buffers that are kept for reuse, over all threads.
+pub const MAX_POOLED_BYTES: usize = 256 << 20;
+
+/// The most operations whose plans one thread keeps for reuse.
+pub const MAX_CACHED_OPERATIONS: usize = 1 << 14;
+
+/// The product of `sizes`. Zeros do not excuse the others, whose product the strides must hold.
+pub(crate) fn element_count(sizes: &[usize]) -> Result<usize> {
+    let count = sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
+    if count > MAX_ELEMENTS {
+        return Err(error!(TooLarge, "sizes {sizes:?} span more than the limit of 2^44 elements"));
+    }
+    Ok(if sizes.contains(&0) { 0 } else { count })
+}
+
+pub(crate) fn check_rank(rank: usize) -> Result<()> {
+    match rank {
+        0..=MAX_RANK => Ok(()),
+        _ => Err(error!(TooLarge, "{rank} axes are more than the limit of {MAX_RANK}")),
+    }
+}

@@ -1,0 +1,233 @@
+//! From terms to stages: runs of machine code between calls, and the scratch slots that join them.
+
+use smallvec::SmallVec;
+
+use super::terms::{Kind, Place, TermId, Terms};
+use crate::dtype::DType;
+use crate::kernel::{Call, Function, Instruction, Opcode, Slot, Stage};
+
+/// What code needs to know of an access.
+pub(super) struct Layout {
+    /// Whether stages can read or write it where it lies.
+    pub is_direct: bool,
+    pub picked: SmallVec<[(isize, usize); 2]>,
+}
+
+pub(super) struct Code {
+    pub stages: Vec<Stage>,
+    /// The stages from here on depend on the totals.
+    pub recurrence: usize,
+}
+
+/// Scratch slots, which are numbered after the accesses.
+pub(super) struct Slots {
+    first: usize,
+    /// The element size of each.
+    pub sizes: Vec<usize>,
+    free: Vec<Slot>,
+}
+
+impl Slots {
+    pub fn new(accesses: usize) -> Self {
+        Self { first: accesses, sizes: Vec::new(), free: Vec::new() }
+    }
+
+    fn take(&mut self, dtype: DType) -> Slot {
+        match self.free.iter().rposition(|&slot| self.sizes[slot as usize - self.first] == dtype.size()) {
+            Some(position) => self.free.remove(position),
+            None => {
+                self.sizes.push(dtype.size());
+                (self.first + self.sizes.len() - 1) as Slot
+            }
+        }
+    }
+
+    fn release(&mut self, slot: Slot) {
+        if slot as usize >= self.first {
+            self.free.push(slot);
+        }
+    }
+}
+
+struct Coder<'a> {
+    terms: &'a Terms,
+    layouts: &'a [Layout],
+    slots: &'a mut Slots,
+    stages: Vec<Stage>,
+    /// Per term: how many readers have yet to run, and where its values are.
+    uses: Vec<u32>,
+    places: Vec<Option<Slot>>,
+    /// The term in the accumulator, while a machine stage is open.
+    held: Option<TermId>,
+}
+
+pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slots: &mut Slots) -> Code {
+    let mut uses = vec![0u32; terms.list.len()];
+    roots.iter().for_each(|&root| uses[root] += 1);
+    for (id, term) in terms.list.iter().enumerate().rev() {
+        if uses[id] > 0 {
+            term.args.iter().for_each(|&arg| uses[arg] += 1);
+        }
+    }
+    // Loads and conversions go first, so that they do not cut the machine's code in pieces; the recurrence goes last.
+    let mut phases = vec![0u8; terms.list.len()];
+    let is_total = |access: usize| matches!(terms.accesses[access].place, Place::Total(_));
+    for (id, term) in terms.list.iter().enumerate() {
+        let own = match term.kind {
+            Kind::Load(access) | Kind::Store(access) if is_total(access) => 2,
+            Kind::Machine(_) | Kind::Store(_) | Kind::Sink(_) => 1,
+            _ => 0,
+        };
+        phases[id] = term.args.iter().fold(own, |phase, &arg| phase.max(phases[arg]));
+    }
+    let mut order: Vec<TermId> = (0..terms.list.len()).filter(|&id| uses[id] > 0).collect();
+    order.sort_by_key(|&id| phases[id]);
+
+    let places = vec![None; terms.list.len()];
+    let mut coder = Coder { terms, layouts, slots, stages: Vec::new(), uses, places, held: None };
+    let mut recurrence = None;
+    for (position, &id) in order.iter().enumerate() {
+        if phases[id] == 2 && recurrence.is_none() {
+            // Pure machine code takes its rows in order by itself, so it may go on from the stage before.
+            let is_call = |&id: &TermId| matches!(terms.list[id].kind, Kind::Call(_));
+            if order[position..].iter().any(is_call) {
+                coder.close_machine();
+                recurrence = Some(coder.stages.len());
+            }
+        }
+        coder.emit(id, order.get(position + 1).copied());
+    }
+    Code { recurrence: recurrence.unwrap_or(coder.stages.len()), stages: coder.stages }
+}
+
+impl Coder<'_> {
+    fn emit(&mut self, id: TermId, next: Option<TermId>) {
+        let term = &self.terms.list[id];
+        match term.kind {
+            Kind::Address(access) => self.places[id] = Some(access as Slot),
+            Kind::Load(access) if self.layouts[access].is_direct || self.only_store(id, next).is_some() => {
+                self.places[id] = Some(access as Slot);
+            }
+            Kind::Load(access) => {
+                self.close_machine();
+                let slot = self.slots.take(term.dtype);
+                self.push_call(Function::Move, term.dtype, [access as Slot, slot].into_iter().collect());
+                self.places[id] = Some(slot);
+            }
+            Kind::Machine(opcode) => self.machine(id, opcode),
+            Kind::Store(access) => self.store(term.args[0], access as Slot),
+            Kind::Call(function) | Kind::Sink(function) => self.call(id, function, next),
+            // Its call has placed it already.
+            Kind::Second => self.consume(term.args[0]),
+        }
+    }
+
+    /// The access that `id` is stored to, if that comes next and is all that reads it.
+    fn only_store(&self, id: TermId, next: Option<TermId>) -> Option<usize> {
+        let next = &self.terms.list[next?];
+        if let (Kind::Store(access), 1) = (next.kind, self.uses[id]) {
+            (next.args[0] == id).then_some(access)
+        } else {
+            None
+        }
+    }
+
+    fn machine(&mut self, id: TermId, mut opcode: Opcode) {
+        let term = &self.terms.list[id];
+        let (mut first, mut second) = (term.args[0], term.args.get(1).copied());
+        if let Some(other) = second.filter(|&other| self.held == Some(other) && other != first) {
+            (first, second, opcode) = (other, Some(first), opcode.reversed());
+        }
+        self.hold(first);
+        if self.uses[first] > 1 {
+            self.spill();
+        }
+        let slot = second.and_then(|second| self.places[second]);
+        self.push_instruction(opcode, slot);
+        term.args.iter().for_each(|&arg| self.consume(arg));
+        self.held = Some(id);
+    }
+
+    fn store(&mut self, value: TermId, target: Slot) {
+        let dtype = self.terms.dtype(value);
+        let is_total = matches!(self.terms.accesses[target as usize].place, Place::Total(_));
+        if is_total && self.held.is_some() {
+            self.hold(value);
+        }
+        if self.held == Some(value) && self.layouts[target as usize].is_direct {
+            self.push_instruction(Opcode::Store, Some(target));
+        } else if self.places[value] != Some(target) {
+            self.close_machine();
+            self.push_call(Function::Move, dtype, self.places[value].into_iter().chain([target]).collect());
+        }
+        self.consume(value);
+    }
+
+    fn call(&mut self, id: TermId, function: Function, next: Option<TermId>) {
+        self.close_machine();
+        let term = &self.terms.list[id];
+        let mut slots: SmallVec<[Slot; 6]> = term.args.iter().filter_map(|&arg| self.places[arg]).collect();
+        if matches!(term.kind, Kind::Call(_)) {
+            let direct = self.only_store(id, next).filter(|&access| self.layouts[access].is_direct);
+            self.places[id] = Some(direct.map_or_else(|| self.slots.take(term.dtype), |access| access as Slot));
+            slots.extend(self.places[id]);
+        }
+        if matches!(function, Function::Split | Function::ComplexDiv) {
+            let second = self.slots.take(term.dtype);
+            slots.push(second);
+            // The second output's term is made right after its call's.
+            if self.uses[id + 1] > 0 { self.places[id + 1] = Some(second) } else { self.slots.release(second) }
+        }
+        self.push_call(function, term.dtype, slots);
+        term.args.iter().for_each(|&arg| self.consume(arg));
+    }
+
+    /// Brings a term into the accumulator.
+    fn hold(&mut self, id: TermId) {
+        if self.held == Some(id) {
+            return;
+        }
+        let dtype = self.terms.dtype(id);
+        if self.held.is_some_and(|held| self.terms.dtype(held) == dtype) {
+            self.spill();
+        } else {
+            self.close_machine();
+            self.stages.push(Stage::Machine { dtype, code: Vec::new() });
+        }
+        self.push_instruction(Opcode::Load, self.places[id]);
+        self.held = Some(id);
+    }
+
+    /// Saves the accumulator, if it is wanted later and is nowhere else.
+    fn spill(&mut self) {
+        if let Some(held) = self.held.filter(|&held| self.uses[held] > 0 && self.places[held].is_none()) {
+            self.places[held] = Some(self.slots.take(self.terms.dtype(held)));
+            self.push_instruction(Opcode::Store, self.places[held]);
+        }
+    }
+
+    fn close_machine(&mut self) {
+        self.spill();
+        self.held = None;
+    }
+
+    fn consume(&mut self, id: TermId) {
+        self.uses[id] -= 1;
+        if let (0, Some(slot)) = (self.uses[id], self.places[id]) {
+            self.slots.release(slot);
+        }
+    }
+
+    fn push_instruction(&mut self, opcode: Opcode, slot: Option<Slot>) {
+        if let Some(Stage::Machine { code, .. }) = self.stages.last_mut() {
+            // An instruction with no operand names the stage's first, which then costs nothing more to check.
+            code.push(Instruction { opcode, slot: slot.unwrap_or_else(|| code[0].slot) });
+        }
+    }
+
+    fn push_call(&mut self, function: Function, dtype: DType, slots: SmallVec<[Slot; 6]>) {
+        let layouts = slots.iter().filter_map(|&slot| self.layouts.get(slot as usize));
+        let picked = layouts.flat_map(|layout| layout.picked.iter().copied()).collect();
+        self.stages.push(Stage::Call(Call { function, dtype, slots, picked }));
+    }
+}

@@ -1,0 +1,164 @@
+//! A sum of a product becomes pairwise steps, and those that are matrix products say so.
+
+use super::import::UNROLLED;
+use super::order::{AxisSet, cheapest, first_axes, members, volume_of};
+use super::values::{Edge, Edges, Op, Program, volume, without_unit_axes};
+use crate::dtype::DType;
+use crate::graph::{Combine, Elementwise};
+use crate::kernel::Pairing;
+use crate::limits::MAX_FACTORS;
+use crate::tensor::{AffineMap, Shape};
+
+/// Builds values over parts of one domain, and edges to them over the whole of it.
+struct Contraction<'a> {
+    program: &'a mut Program,
+    dtype: DType,
+    domain: &'a [usize],
+}
+
+impl Program {
+    /// The sum of `edge` over the axes past the first `kept`, if there is a better way than as it is written.
+    pub fn contract(&mut self, edge: &Edge, dtype: DType, domain: &[usize], kept: usize) -> Option<Edge> {
+        let kept = first_axes(kept);
+        let mut contraction = Contraction { program: self, dtype, domain };
+        let (total, read) = contraction.distances(edge, kept).or_else(|| contraction.products(edge, kept))?;
+        // An axis that no operand has still counts its entries.
+        let unused = first_axes(domain.len()) & !kept & !read;
+        Some(contraction.sum(total, kept, unused))
+    }
+
+    /// The operands of what `edge` reads, if that is `op`.
+    fn open(&self, edge: &Edge, op: Elementwise) -> Option<Edges> {
+        (self.values[edge.value].op == Op::Map(op)).then(|| self.operands_of(edge.clone(), true))
+    }
+}
+
+impl Contraction<'_> {
+    fn factors(&self, edge: &Edge) -> Vec<Edge> {
+        let (mut factors, mut pending) = (Vec::new(), vec![edge.clone()]);
+        while let Some(edge) = pending.pop() {
+            let has_room = factors.len() + pending.len() + 2 <= MAX_FACTORS;
+            match self.program.open(&edge, Elementwise::Mul).filter(|_| has_room) {
+                Some(operands) => pending.extend(operands.into_iter().rev()),
+                None => factors.push(edge),
+            }
+        }
+        factors
+    }
+
+    /// The operands of `|a - b|` or `(a - b)²`.
+    fn difference(&self, edge: &Edge) -> Option<(Pairing, Edges)> {
+        let (pairing, inner) = match self.program.open(edge, Elementwise::Abs) {
+            Some(inner) => (Pairing::Distance, inner),
+            None => {
+                (Pairing::SquaredDistance, self.program.open(edge, Elementwise::Mul).filter(|both| both[0] == both[1])?)
+            }
+        };
+        Some((pairing, self.program.open(&inner[0], Elementwise::Sub).filter(|_| self.dtype.is_float())?))
+    }
+
+    /// A matrix of distances, and the axes that its operands have.
+    fn distances(&mut self, edge: &Edge, kept: AxisSet) -> Option<(Edge, AxisSet)> {
+        let (pairing, operands) = self.difference(edge)?;
+        let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
+        let [rows, columns, depth] = [a & !b, b & !a, a & b & !kept].map(|axes| volume_of(axes, self.domain));
+        let suits = (a ^ b) & !kept == 0 && depth > UNROLLED && rows.min(columns) >= 4.0 && self.may_pack(a, b);
+        suits.then(|| (self.matrix_product(pairing, [operands[0].clone(), operands[1].clone()], kept), a | b))
+    }
+
+    /// The sum of a product in its cheapest order, and the axes that its factors have.
+    fn products(&mut self, edge: &Edge, kept: AxisSet) -> Option<(Edge, AxisSet)> {
+        let mut factors = self.factors(edge);
+        let mut axes: Vec<AxisSet> = factors.iter().map(|factor| factor.map.target_axes()).collect();
+        let all = axes.iter().fold(0, |all, axes| all | axes);
+        // If one factor has every axis, one pass over it is the least that any order takes.
+        if axes.contains(&all) || volume(self.domain) < 64.0 {
+            return None;
+        }
+        for (a, b) in cheapest(&axes, kept, self.domain) {
+            let (own_a, own_b) = (std::mem::take(&mut axes[a]), std::mem::take(&mut axes[b]));
+            let needed = axes.iter().fold(kept, |needed, axes| needed | axes);
+            let left = self.sum(factors[a].clone(), needed | own_b, own_a & !(needed | own_b));
+            let right = self.sum(factors[b].clone(), needed | own_a, own_b & !(needed | own_a));
+            factors.push(self.pair([left, right], needed));
+            axes.push((own_a | own_b) & needed);
+        }
+        factors.pop().map(|total| (total, all))
+    }
+
+    /// The product of two factors, summed over the axes that both have and that are not `needed`.
+    fn pair(&mut self, mut factors: [Edge; 2], needed: AxisSet) -> Edge {
+        let [a, b] = [0, 1].map(|k| factors[k].map.target_axes());
+        let summed = (a | b) & !needed;
+        let [rows, columns, depth] = [a & !b, b & !a, summed].map(|axes| volume_of(axes, self.domain));
+        let (narrow, wide) = (rows.min(columns), rows.max(columns));
+        let is_a_few_passes = depth <= UNROLLED && narrow <= UNROLLED && wide > UNROLLED;
+        let is_a_few_sums = rows * columns < 32.0 && depth > 256.0;
+        let is_tiny_complex = self.dtype.is_complex() && rows * columns * depth < 512.0;
+        let is_matrix_product = !self.dtype.is_discrete() && narrow > 1.0 && depth > 1.0 && (a ^ b) & summed == 0;
+        if is_matrix_product && !is_a_few_passes && !is_a_few_sums && !is_tiny_complex && self.may_pack(a, b) {
+            let conjugate = [0, 1].map(|k| {
+                self.program
+                    .open(&factors[k], Elementwise::Conj)
+                    .map(|mut inner| factors[k] = inner.remove(0))
+                    .is_some()
+            });
+            return self.matrix_product(Pairing::Product { conjugate }, factors, needed);
+        }
+        let axes: Vec<usize> = members(a | b).collect();
+        let product = self.add(Op::Map(Elementwise::Mul), &axes, axes.len(), &factors);
+        self.sum(product, needed, summed)
+    }
+
+    fn may_pack(&self, a: AxisSet, b: AxisSet) -> bool {
+        !self.program.frugal || [a, b].iter().all(|&axes| !self.program.is_oversized(volume_of(axes, self.domain)))
+    }
+
+    fn matrix_product(&mut self, pairing: Pairing, operands: [Edge; 2], needed: AxisSet) -> Edge {
+        let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
+        let batch = a & b & needed;
+        let mut summed: Vec<usize> = members(a & b & !needed).collect();
+        // The order of the largest operand in memory spares that one a copy.
+        let in_memory = operands.iter().filter(|operand| self.program.values[operand.value].op == Op::Memory);
+        let size = |operand: &&Edge| volume_of(operand.map.target_axes(), self.domain) as u64;
+        if let Some(leader) = in_memory.max_by_key(size) {
+            let strides = leader.map.restride(&[1], self.domain.len()).1;
+            summed.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs()));
+        }
+        let packed = [(0, a & !b), (1, b & !a)].map(|(k, free)| {
+            let axes: Vec<usize> = members(batch).chain(members(free)).chain(summed.iter().copied()).collect();
+            let op = Op::Pack { free: free.count_ones() as usize, shared: summed.len() };
+            self.add(op, &axes, axes.len(), &operands[k..=k])
+        });
+        let axes: Vec<usize> = members(batch).chain(members(a ^ b)).chain(summed.iter().copied()).collect();
+        self.add(Op::Product(pairing), &axes, axes.len() - summed.len(), &packed)
+    }
+
+    /// The sum of `edge` over `summed`, keeping those of its own axes that are `needed`.
+    fn sum(&mut self, edge: Edge, needed: AxisSet, summed: AxisSet) -> Edge {
+        let summed = members(summed).filter(|&axis| self.domain[axis] > 1);
+        let mut axes: Vec<usize> = members(edge.map.target_axes() & needed).collect();
+        let kept = axes.len();
+        axes.extend(summed);
+        let (sizes, embedding) = self.part(&axes);
+        let total = self.program.reduce(edge.through(&embedding), Combine::Sum, self.dtype, &sizes, kept);
+        total.through(&AffineMap::from_axes(axes[..kept].iter().copied()))
+    }
+
+    /// Adds a value whose domain is `axes`, of which it keeps the first `kept`.
+    fn add(&mut self, op: Op, axes: &[usize], kept: usize, inputs: &[Edge]) -> Edge {
+        let (sizes, embedding) = self.part(axes);
+        let inputs = inputs.iter().map(|input| input.through(&embedding)).collect();
+        let value = self.program.add(op, self.dtype, &sizes[..kept], &sizes, inputs);
+        value.through(&AffineMap::from_axes(axes[..kept].iter().copied()))
+    }
+
+    /// The sizes of some axes, and the map from them into the whole domain.
+    fn part(&self, axes: &[usize]) -> (Shape, AffineMap) {
+        let sizes: Shape = axes.iter().map(|&axis| self.domain[axis]).collect();
+        let mut embedding = AffineMap::origin(self.domain.len());
+        axes.iter().enumerate().for_each(|(own, &axis)| embedding.link(axis, own, 1));
+        let embedding = without_unit_axes(embedding, &sizes);
+        (sizes, embedding)
+    }
+}

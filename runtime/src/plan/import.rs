@@ -1,0 +1,202 @@
+//! From a sketch to values: views fold into edges, and short reductions unroll.
+
+use rustc_hash::FxHashMap;
+
+use super::sketch::{Sketch, word_of};
+use super::tasks::Buffer;
+use super::values::{Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
+use crate::dtype::DType;
+use crate::error::{Result, ensure};
+use crate::format::{Chop, ExactOp};
+use crate::graph::{Combine, Elementwise, Fold, Update};
+use crate::tensor::{AffineMap, Shape, Strides, row_major};
+
+/// A reduction over no more entries than this becomes elementwise work.
+pub(super) const UNROLLED: f64 = 4.0;
+
+/// A node of the sketch, and the edge that reads it.
+struct Imported {
+    edge: Edge,
+    shape: Shape,
+}
+
+pub(super) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
+    let mut program = Program { frugal, values: Vec::with_capacity(sketch.len() + 2), ..Program::default() };
+    let mut reader = sketch.reader();
+    let mut nodes: Vec<Imported> = Vec::with_capacity(sketch.len());
+    let mut sources = FxHashMap::default();
+    for &(op, dtype) in &sketch.nodes {
+        let shape = reader.sizes();
+        let domain = reader.domain(&shape);
+        let inputs: Vec<(&Imported, AffineMap)> =
+            (0..reader.word()).map(|_| reader.edge()).map(|(input, map)| (&nodes[input], map)).collect();
+        let edge = if let Op::Source(slot) = op {
+            let strides: Strides = reader.list().iter().map(|&stride| stride as isize).collect();
+            let distinct = shape.iter().zip(&strides).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
+            program.largest = program.largest.max(distinct.product());
+            let add = || program.add_memory(dtype, Buffer::Source(slot as usize), 0, Edges::new());
+            Edge { value: *sources.entry((slot, dtype)).or_insert_with(add), map: flat_map(0, &strides, &shape) }
+        } else if shape.contains(&0) {
+            program.literal(0, dtype)
+        } else {
+            program.import(op, dtype, &shape, &domain, &inputs)?
+        };
+        nodes.push(Imported { edge, shape });
+    }
+
+    let (roots, has_destination) = (reader.list(), reader.word() == 1);
+    let destination: Strides = reader.list().iter().map(|&stride| stride as isize).collect();
+    for &root in roots {
+        let (Imported { edge, shape }, dtype) = (&nodes[root as usize], sketch.nodes[root as usize].1);
+        program.largest = program.largest.max(volume(shape));
+        let own =
+            program.whole_buffer(edge, shape).filter(|buffer| !has_destination && !program.outputs.contains(buffer));
+        let home = match own {
+            Some(buffer) => Home::fixed(buffer, 0, Strides::new()),
+            None if has_destination => Home::fixed(Buffer::Destination, 0, destination.clone()),
+            None => Home::fixed(program.add_heap(dtype, shape)?, 0, row_major(shape)),
+        };
+        program.outputs.push(home.buffer);
+        if !shape.contains(&0) {
+            let root =
+                if own.is_some() { edge.value } else { program.store_at(edge.clone(), dtype, shape, home).value };
+            program.roots.push(root);
+        }
+    }
+    Ok(program)
+}
+
+impl Program {
+    fn import(
+        &mut self,
+        op: Op,
+        dtype: DType,
+        shape: &Shape,
+        domain: &Shape,
+        inputs: &[(&Imported, AffineMap)],
+    ) -> Result<Edge> {
+        let is_concat = matches!(op, Op::Concat { .. });
+        let fold = |(input, map): &(&Imported, AffineMap)| {
+            input.edge.through(&without_unit_axes(map.clone(), if is_concat { &input.shape } else { domain }))
+        };
+        let mut edges: Edges = inputs.iter().map(fold).collect();
+        Ok(match op {
+            Op::Parameter(slot) => {
+                let lane = dtype.working();
+                let offset = (slot as usize * 8 / lane.size()) as isize;
+                Edge { value: self.add_memory(lane, Buffer::Parameters, offset, edges), map: AffineMap::origin(1) }
+            }
+            Op::View => edges.remove(0),
+            Op::Reshape => {
+                let buffer = self.add_heap(dtype, shape)?;
+                let part = self.store_at(edges.remove(0), dtype, domain, Home::fixed(buffer, 0, row_major(domain)));
+                self.joined(dtype, buffer, shape, Edges::from_iter([part]))
+            }
+            Op::Concat { axis } => {
+                let (buffer, strides) = (self.add_heap(dtype, shape)?, row_major(shape));
+                let (mut parts, mut offset) = (Edges::new(), 0);
+                for (edge, (input, _)) in edges.into_iter().zip(inputs).filter(|(_, input)| input.0.shape[axis] > 0) {
+                    parts.push(self.store_at(edge, dtype, &input.shape, Home::fixed(buffer, offset, strides.clone())));
+                    offset += strides[axis] * input.shape[axis] as isize;
+                }
+                self.joined(dtype, buffer, shape, parts)
+            }
+            Op::Round { chop, exact, key } => {
+                let mut operands = self.operands_of(edges.remove(0), exact != ExactOp::Keep);
+                let working = self.values[operands[0].value].dtype.working();
+                operands.extend(self.draw(chop, key, working, domain));
+                let rounded = self.add(op, dtype, shape, domain, operands);
+                if !chop.flips() {
+                    return Ok(rounded);
+                }
+                let draw_type = if dtype.is_complex() { DType::C128 } else { DType::F64 };
+                let draw = self.add(Op::Random { key, stream: 1 }, draw_type, shape, domain, Edges::new());
+                self.add(Op::Flip(chop), dtype, shape, domain, Edges::from_buf([rounded, draw]))
+            }
+            Op::Reduce { fold, .. } if domain.contains(&0) => {
+                let combine = if let Fold::Free(combine) = fold { combine } else { Combine::Sum };
+                ensure!(
+                    matches!(combine, Combine::Sum | Combine::Prod),
+                    Invalid,
+                    "there is no greatest or least of no values: a reduced axis has size 0"
+                );
+                self.literal((combine == Combine::Prod).into(), dtype)
+            }
+            Op::Reduce { fold: Fold::Free(combine), .. } => {
+                let edge = edges.remove(0);
+                let contracted = (combine == Combine::Sum).then(|| self.contract(&edge, dtype, domain, shape.len()));
+                contracted.flatten().unwrap_or_else(|| self.reduce(edge, combine, dtype, domain, shape.len()))
+            }
+            Op::Reduce { fold: Fold::Rounded { chop, exact }, key }
+            | Op::Scan { fold: Fold::Rounded { chop, exact }, key, .. } => {
+                let mut operands = self.operands_of(edges.remove(0), exact == ExactOp::MulAdd);
+                operands.extend(self.draw(chop, key, dtype, domain));
+                self.add(op, dtype, shape, domain, operands)
+            }
+            Op::Argsort { .. } => {
+                let keys = self.values[edges[0].value].dtype.working();
+                let packed = self.add(Op::Pack { free: 0, shared: 0 }, keys, domain, domain, edges);
+                self.add(op, dtype, shape, domain, Edges::from_iter([packed]))
+            }
+            Op::Scatter { .. } if domain.contains(&0) => inputs[0].0.edge.clone(),
+            Op::Scatter { update, key } => {
+                edges[0] = inputs[0].0.edge.through(&identity(shape));
+                let looped = &domain[..domain.len() + 2 - edges.len()];
+                let draw =
+                    if let Update::RoundedAdd(chop) = update { self.draw(chop, key, dtype, looped) } else { None };
+                edges.insert(2, draw.unwrap_or_else(|| self.literal(0, dtype.real())));
+                let scatter = self.add(op, dtype, shape, domain, edges);
+                self.scatter_targets.push((scatter.value, without_unit_axes(inputs[0].1.clone(), domain)));
+                scatter
+            }
+            _ => self.add(op, dtype, shape, domain, edges),
+        })
+    }
+
+    /// A small whole number.
+    fn literal(&mut self, number: u8, dtype: DType) -> Edge {
+        let bits = if dtype.is_discrete() { number.into() } else { f64::from(number).to_bits() };
+        self.add(Op::Literal(word_of(bits, dtype.real())), dtype, &[], &[], Edges::new())
+    }
+
+    fn joined(&mut self, dtype: DType, buffer: Buffer, shape: &Shape, parts: Edges) -> Edge {
+        Edge { value: self.add_memory(dtype, buffer, 0, parts), map: flat_map(0, &row_major(shape), shape) }
+    }
+
+    /// The edges to the operands of what `edge` reads if `opened`, and otherwise `edge` itself.
+    pub fn operands_of(&self, edge: Edge, opened: bool) -> Edges {
+        if opened {
+            self.values[edge.value].inputs.iter().map(|input| input.through(&edge.map)).collect()
+        } else {
+            Edges::from_iter([edge])
+        }
+    }
+
+    fn draw(&mut self, chop: Chop, key: u32, dtype: DType, shape: &[usize]) -> Option<Edge> {
+        chop.rounding.is_random().then(|| self.add(Op::Random { key, stream: 0 }, dtype, shape, shape, Edges::new()))
+    }
+
+    /// Combines `edge` over the axes of `domain` past the first `kept`.
+    pub fn reduce(&mut self, edge: Edge, combine: Combine, dtype: DType, domain: &[usize], kept: usize) -> Edge {
+        let (shape, reduced) = domain.split_at(kept);
+        if volume(reduced) > UNROLLED {
+            let op = Op::Reduce { fold: Fold::Free(combine), key: 0 };
+            return self.add(op, dtype, shape, domain, Edges::from_iter([edge]));
+        }
+        let op = Op::Map(match combine {
+            Combine::Sum => Elementwise::Add,
+            Combine::Prod => Elementwise::Mul,
+            Combine::Max => Elementwise::Maximum,
+            Combine::Min => Elementwise::Minimum,
+        });
+        let entry = |number: usize| {
+            let mut map = identity(shape);
+            let position =
+                row_major(reduced).into_iter().zip(reduced).map(|(stride, size)| number / stride as usize % size);
+            map.offsets.extend(position.map(|index| index as i64));
+            edge.through(&map)
+        };
+        (1..volume(reduced) as usize)
+            .fold(entry(0), |total, number| self.add(op, dtype, shape, shape, Edges::from_buf([total, entry(number)])))
+    }
+}

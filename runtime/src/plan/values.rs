@@ -1,0 +1,244 @@
+//! The planner's form of a graph: numbered values, whose edges hold what views there were.
+
+use smallvec::SmallVec;
+
+use super::tasks::Buffer;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::format::{Chop, ExactOp};
+use crate::graph::{Check, Elementwise, Fold, Update};
+use crate::kernel::Pairing;
+use crate::limits::element_count;
+use crate::tensor::{AffineMap, Shape, Strides, row_major};
+
+/// A `key` is the number of a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Op {
+    // These five are only in sketches; importing turns them into edges and `Memory`.
+    Source(u32),
+    Parameter(u32),
+    View,
+    Reshape,
+    Concat {
+        axis: usize,
+    },
+
+    /// One flat axis of a buffer. Its inputs are the values that are stored there.
+    Memory,
+    Literal(u64),
+    Index,
+    Random {
+        key: u32,
+        stream: u8,
+    },
+    /// Its domain ends with the axes that are picked along.
+    Gather,
+    Check(Check, u32),
+    Map(Elementwise),
+    Cast,
+    /// The operands of `exact`, then a draw if the mode is random.
+    Round {
+        chop: Chop,
+        exact: ExactOp,
+        key: u32,
+    },
+    Flip(Chop),
+    Copy,
+    /// A copy for a step that reads memory, dropped if the input lies well already. It wants its last
+    /// `shared` axes to run together, and likewise the `free` ones before them.
+    Pack {
+        free: usize,
+        shared: usize,
+    },
+    /// Its domain is its shape, then the reduced axes.
+    Reduce {
+        fold: Fold,
+        key: u32,
+    },
+    Scan {
+        fold: Fold,
+        axis: usize,
+        key: u32,
+    },
+    Product(Pairing),
+    Argsort {
+        axis: usize,
+        descending: bool,
+    },
+    Scatter {
+        update: Update,
+        key: u32,
+    },
+}
+
+impl Op {
+    /// Whether a kernel can compute any one element by itself.
+    pub fn is_elementwise(self) -> bool {
+        !self.is_whole() && self != Self::Memory
+    }
+
+    /// Whether it is a step of its own, with a result in memory.
+    pub fn is_whole(self) -> bool {
+        matches!(
+            self,
+            Self::Reduce { .. } | Self::Scan { .. } | Self::Product(_) | Self::Argsort { .. } | Self::Scatter { .. }
+        )
+    }
+}
+
+/// A value, read at affine functions of the reader's domain.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Edge {
+    pub value: usize,
+    pub map: AffineMap,
+}
+
+impl Edge {
+    pub fn through(&self, outer: &AffineMap) -> Self {
+        Self { value: self.value, map: self.map.through(outer) }
+    }
+}
+
+pub(super) type Edges = SmallVec<[Edge; 2]>;
+
+pub(super) struct Value {
+    pub op: Op,
+    pub dtype: DType,
+    pub shape: Shape,
+    /// The axes that its edges are functions of.
+    pub domain: Shape,
+    pub inputs: Edges,
+    /// Whether it is in memory, and not computed by each reader.
+    pub stored: bool,
+    pub home: Option<Home>,
+}
+
+impl Value {
+    /// The axes that its kernel loops over: the domain, less any that indices pick along.
+    pub fn looped(&self) -> &[usize] {
+        match self.op {
+            Op::Gather => &self.shape,
+            // The base, the values and the draws come before the indices.
+            Op::Scatter { .. } => &self.domain[..self.domain.len() + 3 - self.inputs.len()],
+            _ => &self.domain,
+        }
+    }
+}
+
+/// Where a stored value lies, in elements.
+#[derive(Clone, Debug)]
+pub(super) struct Home {
+    pub buffer: Buffer,
+    pub offset: isize,
+    pub strides: Strides,
+    /// The layout is not the planner's to choose.
+    pub fixed: bool,
+}
+
+impl Home {
+    pub fn fixed(buffer: Buffer, offset: isize, strides: Strides) -> Self {
+        Self { buffer, offset, strides, fixed: true }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Program {
+    /// Inputs come before their readers, but for packs that `steps` adds.
+    pub values: Vec<Value>,
+    /// The values that the roots are, or are stored by.
+    pub roots: Vec<usize>,
+    pub outputs: Vec<Buffer>,
+    /// The bytes of each heap buffer.
+    pub heap: Vec<usize>,
+    pub literals: Vec<u64>,
+    /// The map from a scatter's domain to its target, by value.
+    pub scatter_targets: Vec<(usize, AffineMap)>,
+    /// The elements of the largest source or root.
+    pub largest: f64,
+    /// Whether to store no elementwise value that is oversized.
+    pub frugal: bool,
+}
+
+/// A count of elements, which may be far past any integer for a value that is never stored.
+pub(super) fn volume(sizes: &[usize]) -> f64 {
+    sizes.iter().map(|&size| size as f64).product()
+}
+
+/// The map that reads each axis at itself. Axes of size 1 are left out of every map.
+pub(super) fn identity(sizes: &[usize]) -> AffineMap {
+    without_unit_axes(AffineMap::from_axes(0..sizes.len()), sizes)
+}
+
+pub(super) fn without_unit_axes(mut map: AffineMap, sizes: &[usize]) -> AffineMap {
+    map.links.retain(|link| sizes[usize::from(link.target)] != 1 && link.step != 0);
+    map
+}
+
+/// The map from a strided layout onto flat memory.
+pub(super) fn flat_map(offset: isize, strides: &[isize], sizes: &[usize]) -> AffineMap {
+    let mut map = AffineMap::origin(1);
+    map.offsets[0] = offset as i64;
+    strides.iter().enumerate().for_each(|(axis, &stride)| map.link(0, axis, stride as i64));
+    without_unit_axes(map, sizes)
+}
+
+impl Program {
+    /// Adds a value, and gives the edge that reads it as it is.
+    pub fn add(&mut self, op: Op, dtype: DType, shape: &[usize], domain: &[usize], inputs: Edges) -> Edge {
+        let (shape, domain) = (Shape::from_slice(shape), Shape::from_slice(domain));
+        let map = identity(&shape);
+        self.values.push(Value { op, dtype, shape, domain, inputs, stored: !op.is_elementwise(), home: None });
+        Edge { value: self.values.len() - 1, map }
+    }
+
+    /// Adds flat memory that holds `parts`.
+    pub fn add_memory(&mut self, dtype: DType, buffer: Buffer, offset: isize, parts: Edges) -> usize {
+        let value = self.add(Op::Memory, dtype, &[], &[], parts).value;
+        self.values[value].home = Some(Home::fixed(buffer, offset, Strides::from_slice(&[1])));
+        value
+    }
+
+    pub fn add_heap(&mut self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
+        self.heap.push(element_count(shape)? * dtype.size());
+        Ok(Buffer::Heap(self.heap.len() - 1))
+    }
+
+    /// Has `edge`, over `shape`, stored at `home`: by the step that computes it if possible, else by a copy.
+    pub fn store_at(&mut self, edge: Edge, dtype: DType, shape: &[usize], home: Home) -> Edge {
+        let value = &mut self.values[edge.value];
+        if value.op.is_whole() && value.home.is_none() && volume(&value.shape) == volume(shape) {
+            let mut strides = Strides::from_elem(0, value.shape.len());
+            let mut place =
+                |axis: usize| edge.map.plain_source(axis).map(|source| strides[source] = home.strides[axis]);
+            if (0..shape.len()).all(|axis| shape[axis] == 1 || place(axis).is_some()) {
+                value.home = Some(Home { strides, ..home });
+                return edge;
+            }
+        }
+        let copy = self.add(Op::Copy, dtype, shape, shape, Edges::from_iter([edge]));
+        (self.values[copy.value].home, self.values[copy.value].stored) = (Some(home), true);
+        copy
+    }
+
+    /// The heap buffer that `edge` reads all of, in row-major order.
+    pub fn whole_buffer(&self, edge: &Edge, shape: &[usize]) -> Option<Buffer> {
+        let value = &self.values[edge.value];
+        let buffer @ Buffer::Heap(number) = value.home.as_ref()?.buffer else { return None };
+        let is_all = self.heap[number] as f64 == volume(shape) * value.dtype.size() as f64;
+        (value.op == Op::Memory && is_all && edge.map == flat_map(0, &row_major(shape), shape)).then_some(buffer)
+    }
+
+    /// Whether a temporary of this many elements is out of proportion to the job's inputs and outputs.
+    pub fn is_oversized(&self, elements: f64) -> bool {
+        elements > (2.0 * self.largest).max(f64::from(1 << 20))
+    }
+
+    pub fn stores_too_much(&self) -> bool {
+        self.values.iter().any(|value| {
+            let is_whole_temporary = |home: &Home| !home.fixed && !matches!(home.buffer, Buffer::Local(_));
+            value.op.is_elementwise()
+                && value.home.as_ref().is_some_and(is_whole_temporary)
+                && self.is_oversized(volume(&value.shape))
+        })
+    }
+}

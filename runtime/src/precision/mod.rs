@@ -1,0 +1,174 @@
+//! The thread-local stack of settings: default dtype, chop, and random stream.
+
+mod change;
+mod stream;
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+
+pub use change::{Change, ToChop};
+pub(crate) use stream::{bits_at, next_key};
+
+use crate::dtype::{DType, FloatType};
+use crate::error::{Result, error};
+use crate::format::{Chop, Format};
+use stream::Stream;
+
+/// What `prec!` sets, other than the seed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Settings {
+    dtype: Option<FloatType>,
+    format: Option<Format>,
+    /// The rounding modes; its format is not used.
+    modes: Chop,
+    accumulate: Option<Format>,
+    products: Option<Format>,
+}
+
+thread_local! {
+    /// The top of the stack. Each `Scope` holds the entry below it.
+    static SETTINGS: Cell<Settings> = const { Cell::new(Settings::DEFAULT) };
+}
+
+static DEFAULT_DTYPE: AtomicU8 = AtomicU8::new(FloatType::F32 as u8);
+
+impl Settings {
+    const DEFAULT: Self =
+        Self { dtype: None, format: None, modes: Chop::new(Format::FP64), accumulate: None, products: None };
+
+    pub fn current() -> Self {
+        SETTINGS.get()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype.unwrap_or_else(|| FloatType::ALL[usize::from(DEFAULT_DTYPE.load(Relaxed))]).into()
+    }
+
+    /// `format`, with the modes in force.
+    pub fn chop_to(&self, format: Format) -> Chop {
+        self.modes.with_format(format)
+    }
+
+    pub fn chop(&self) -> Option<Chop> {
+        self.format.map(|format| self.chop_to(format))
+    }
+
+    pub fn accumulate(&self) -> Option<Chop> {
+        self.accumulate.map(|format| self.chop_to(format).without_flips())
+    }
+
+    pub fn products(&self) -> Option<Chop> {
+        self.products.map(|format| self.chop_to(format).without_flips())
+    }
+
+    /// How values narrow to `F16` or `BF16`.
+    pub fn narrowing(&self, dtype: DType) -> Chop {
+        Chop::new(Format::of_dtype(dtype)).rounding(self.modes.rounding)
+    }
+
+    /// The settings inside a composition: no chop, but sums still accumulate as asked.
+    pub fn inside_composition(self) -> Self {
+        Self { format: None, ..self }
+    }
+
+    /// Plain arithmetic, with the same default dtype.
+    pub fn plain(self) -> Self {
+        Self { dtype: self.dtype, ..Self::DEFAULT }
+    }
+
+    /// Puts these settings in force until the scope is dropped. The stream goes on.
+    pub fn enter(self) -> Scope {
+        self.enter_with(None)
+    }
+
+    fn enter_with(self, stream: Option<Stream>) -> Scope {
+        Scope { settings: SETTINGS.replace(self), stream: stream.map(Stream::install), thread: PhantomData }
+    }
+}
+
+/// Restores the outer settings when it is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct Scope {
+    settings: Settings,
+    stream: Option<Stream>,
+    thread: PhantomData<*const ()>,
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        SETTINGS.set(self.settings);
+        self.stream.map(Stream::install);
+    }
+}
+
+/// Hides this thread's scopes from any task that rayon runs on it during a wait.
+pub(crate) fn suspend() -> Scope {
+    Settings::DEFAULT.enter_with(Some(Stream::Unseeded))
+}
+
+/// Chooses the default dtype of the whole process. `prec!(dtype = ..)` overrides it.
+///
+/// # Errors
+/// If `dtype` is not a real float type.
+pub fn set_default_dtype(dtype: DType) -> Result<()> {
+    let float = FloatType::ALL.into_iter().find(|&float| DType::from(float) == dtype);
+    let float = float.ok_or_else(|| error!(DType, "the default dtype must be F16, BF16, F32 or F64, not {dtype}"))?;
+    DEFAULT_DTYPE.store(float as u8, Relaxed);
+    Ok(())
+}
+
+impl DType {
+    /// The default dtype here and now.
+    pub fn current() -> Self {
+        Settings::current().dtype()
+    }
+}
+
+/// The settings of a scope, captured so that another thread can apply them.
+///
+/// ```
+/// # use dimprec::prelude::*;
+/// let precision = prec!(chop = bf16, dtype = f64 => Precision::current());
+/// let worker = std::thread::spawn(move || precision.scope(DType::current));
+/// assert_eq!(worker.join().unwrap(), DType::F64);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Precision {
+    settings: Settings,
+    key: u64,
+    /// Shared by clones, so that no two calls of `scope` repeat their draws.
+    calls: Arc<AtomicU64>,
+}
+
+impl Precision {
+    /// Captures the settings in force, and a substream of their random stream.
+    pub fn current() -> Self {
+        Self { settings: Settings::current(), key: next_key(), calls: Arc::default() }
+    }
+
+    /// Runs `job` under these settings. Each call gets new draws.
+    pub fn scope<T>(&self, job: impl FnOnce() -> T) -> T {
+        let call = self.calls.fetch_add(1, Relaxed);
+        let _scope = self.settings.enter_with(Some(Stream::seeded(bits_at(self.key, call))));
+        job()
+    }
+
+    /// The same settings with substream `n`, whose draws do not depend on when it runs.
+    #[must_use]
+    pub fn fork(&self, n: u64) -> Self {
+        Self { settings: self.settings, key: bits_at(bits_at(self.key, u64::MAX), n), calls: Arc::default() }
+    }
+
+    /// The chop, unless it is off.
+    pub fn chop(&self) -> Option<Chop> {
+        self.settings.chop()
+    }
+
+    /// The default dtype.
+    pub fn dtype(&self) -> DType {
+        self.settings.dtype()
+    }
+}

@@ -1,0 +1,3 @@
+//! What the library does, through its public API.
+
+mod random_programs;
