@@ -54,8 +54,17 @@ mod expr;
 #[doc(hidden)]
 #[path = "expansion.rs"]
 pub mod __private;
+mod sparse;
+
+mod diff;
+
+mod inspect;
+#[cfg(feature = "files")]
+mod io;
+
 mod macros;
 
+pub use diff::{Blocks, Cost, Elimination, Jacobian, grad};
 pub use dim::{Dim, DimList};
 pub use dtype::{DType, Element, FloatType};
 pub use error::{Error, Report, Result};
@@ -66,18 +75,21 @@ pub use expr::{
 };
 pub use format::{Chop, Format, Probability, Rounding};
 pub use half::{bf16, f16};
+pub use inspect::{Audit, AuditRow, Explanation, PlanStep, Sweep, SweepRow, sweep};
 pub use kernel::InstructionSet;
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
 pub use precision::{Precision, ToChop, set_default_dtype};
+pub use sparse::SparseTensor;
 pub use tensor::{IntoShape, Tensor};
 pub use {half, ndarray, num_complex};
 
 /// What most programs need: `use dimprec::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Chop, Complex, DType, Dim, DimList, Error, Expr, Format, IntoExpr as _, Math as _, NewAxis, Positional as _,
-        Precision, Reductions as _, Result, Rounding, Roundings as _, Scaled, Sequences as _, Structure as _, Tensor,
-        Value as _, cat, complex, dims, einsum, expr, polar, prec, set_default_dtype, size, stack, tensor,
+        Chop, Complex, DType, Dim, DimList, Elimination, Error, Expr, Format, IntoExpr as _, Jacobian, Math as _,
+        NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding, Roundings as _, Scaled, Sequences as _,
+        SparseTensor, Structure as _, Tensor, Value as _, cat, complex, dims, einsum, expr, grad, polar, prec,
+        set_default_dtype, size, stack, sweep, tensor,
     };
 }

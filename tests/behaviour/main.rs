@@ -1,3 +1,30 @@
 //! What the library does, through its public API.
 
+mod accuracy;
+mod assignment;
+mod casts;
+mod complex;
+mod constructors;
+mod derivatives;
+mod files;
+mod indexing;
+mod inspection;
+mod limits;
+mod macros;
+mod operations;
+mod precision;
+mod programs;
 mod random_programs;
+mod randomness;
+mod scopes;
+mod sparse;
+
+/// One of the files that `data/make_files.py` writes.
+fn file(name: &str) -> std::path::PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "data/files", name].iter().collect()
+}
+
+/// Runs `job` in a pool of its own.
+fn on_threads<T: Send>(threads: usize, job: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(job)
+}

@@ -1,5 +1,6 @@
 //! The exact cases. They are read from the folder `DIMPREC_CASES`, or from the project's own copy.
 
+mod derivatives;
 mod indexing;
 mod precision;
 
@@ -59,4 +60,14 @@ fn cases_arithmetic() {
 #[test]
 fn cases_quantize() {
     each_case("quantize.jsonl", precision::check);
+}
+
+#[test]
+fn cases_sparse() {
+    each_case("sparse.jsonl", derivatives::check_sparse);
+}
+
+#[test]
+fn cases_jacobians() {
+    derivatives::check_jacobians(&serde_json::from_str(&read("jacobians.json")).unwrap());
 }

@@ -80,6 +80,10 @@ fn operations(case: &Value) {
         let (want, context) = (floats(&op["want"]), format!("{name} in {chop}"));
         assert_elementwise(&operands, &want, &context, |x| prec!(chop = (chop) => apply(x)));
         // A plain operand beside a chopped one is not known to lie on the format, so this takes the general path.
+        // Saturation would change an infinite operand as it is chopped, which is another operation than the case's.
+        let is_unchanged = |&at: &usize| is_same(chop.apply(operands[0][at]), operands[0][at]);
+        let kept = |all: &Vec<f64>| (0..all.len()).filter(is_unchanged).map(|at| all[at]).collect::<Vec<_>>();
+        let (want, operands) = (kept(&want), operands.iter().map(kept).collect::<Vec<_>>());
         assert_elementwise(&operands, &want, &format!("{context}, carried"), |x| {
             apply(&[&[x[0].chopped(chop)], &x[1..]].concat())
         });

@@ -2,6 +2,9 @@
 
 mod model;
 mod programs;
+#[path = "../../examples/shared/propane.rs"]
+mod propane;
+pub mod tasks;
 
 use dimprec::InstructionSet;
 use dimprec::prelude::*;

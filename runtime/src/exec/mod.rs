@@ -8,11 +8,11 @@ mod scratch;
 
 use std::sync::Arc;
 
-use crate::dtype::DType;
 use crate::error::{Error, Result, error};
-use crate::graph::{Check, FrameId, Node};
+use crate::graph::{Check, FrameId, Node, NodeData, Op};
 use crate::plan::{Bindings, Plan, Sketch};
-use crate::tensor::{Block, Levels, Marks, Storage, Tensor, row_major};
+use crate::precision::{bits_at, next_key};
+use crate::tensor::{Block, Levels, Storage, Tensor, row_major};
 
 /// Computes `roots` into new row-major tensors, and gives each to `take`.
 #[inline]
@@ -22,11 +22,7 @@ pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], mut take: impl FnMut(
         // SAFETY: `roots` keeps its own leaves alive, and the sketch has checked the frame of each borrowed one.
         unsafe {
             run::run(plan, bindings, 0, |block| {
-                roots
-                    .next()
-                    .into_iter()
-                    .zip([block])
-                    .for_each(|(root, block)| take(tensor_of(block, &root.levels, root.dtype, root.marks)));
+                roots.next().into_iter().zip([block]).for_each(|(root, block)| take(tensor_of(block, root)));
             })
         }
     })
@@ -50,55 +46,71 @@ pub(crate) fn plan_of(roots: &[Node]) -> Result<Arc<Plan>> {
 }
 
 #[inline]
-fn tensor_of(block: Block, levels: &Levels, dtype: DType, marks: Marks) -> Tensor {
-    let mut tensor = Tensor::new(Storage::Block(block), Default::default(), levels.clone(), dtype);
-    (tensor.strides, tensor.marks) = (row_major(&tensor.sizes()), marks);
+fn tensor_of(block: Block, root: &Node) -> Tensor {
+    let mut tensor = Tensor::new(Storage::Block(block), Default::default(), root.levels.clone(), root.dtype);
+    (tensor.strides, tensor.marks) = (row_major(&tensor.sizes()), root.marks);
     tensor
 }
 
-/// A graph that is planned once, and run with other tensors in place of some of its leaves.
+/// A graph that is planned once, and run on tensors in place of its placeholders.
 pub(crate) struct Prepared {
     plan: Plan,
     bindings: Bindings,
-    /// They keep the leaves alive.
+    /// They keep the other leaves alive.
     roots: Vec<Node>,
-    replaceable: Vec<Tensor>,
+    placeholders: Vec<Node>,
 }
 
 impl Prepared {
-    /// `replaceable` must each have storage of their own.
-    pub fn new(roots: Vec<Node>, replaceable: Vec<Tensor>) -> Result<Self> {
+    /// `build` gets a placeholder for each of `like`, with these levels and its layout, and gives the roots.
+    pub fn new(like: &[(&Tensor, Levels)], build: impl FnOnce(&[Node]) -> Result<Vec<Node>>) -> Result<Self> {
+        // A placeholder's address is only its number, and an alias keeps views from moving it.
+        let frame = FrameId::fresh();
+        let placeholder = |(number, (tensor, levels)): (usize, &(&Tensor, Levels))| {
+            Node::from(NodeData::borrowed(
+                frame,
+                !(number as isize),
+                tensor.strides.clone(),
+                levels.clone(),
+                tensor.dtype,
+            ))
+        };
+        let placeholders: Vec<Node> = like.iter().enumerate().map(placeholder).collect();
+        let alias = |leaf: &Node| Node::from(NodeData::moving(Op::Alias { frozen: false }, leaf, leaf.levels.clone()));
+        let roots = build(&placeholders.iter().map(alias).collect::<Vec<_>>())?;
         let (mut sketch, mut bindings) = (Sketch::default(), Bindings::default());
-        sketch.describe(&mut bindings, &roots, None, &[])?;
-        Ok(Self { plan: Plan::new(&sketch)?, bindings, roots, replaceable })
+        sketch.describe(&mut bindings, &roots, None, &[frame])?;
+        Ok(Self { plan: Plan::new(&sketch)?, bindings, roots, placeholders })
     }
 
-    /// Runs with new random keys. Each input must have the dtype, sizes and strides of the tensor it replaces.
-    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    fn accepts(&self, inputs: &[&Tensor]) -> bool {
+        let is_alike = |(planned, input): (&Node, &&Tensor)| {
+            let has_strides = matches!(&planned.op, Op::Leaf(leaf) if leaf.strides == input.strides);
+            has_strides
+                && planned.dtype == input.dtype
+                && planned.levels.sizes().is_ok_and(|sizes| sizes == input.sizes())
+        };
+        inputs.len() == self.placeholders.len() && self.placeholders.iter().zip(inputs).all(is_alike)
+    }
+
+    /// Runs with new random keys, unless it does not accept the inputs.
+    pub fn run(&self, inputs: &[&Tensor]) -> Option<Result<Vec<Tensor>>> {
+        if !self.accepts(inputs) {
+            return None;
+        }
         let mut bindings = self.bindings.clone();
-        for (old, new) in self.replaceable.iter().zip(inputs) {
-            let is_alike = old.dtype == new.dtype && old.strides == new.strides && old.sizes() == new.sizes();
-            crate::error::ensure!(is_alike, ShapeMismatch, "an input is not laid out as the one that was planned for");
-            let replaced =
-                bindings.sources.iter_mut().zip(&self.bindings.sources).filter(|(_, source)| **source == old.address);
-            replaced.for_each(|(source, _)| *source = new.address);
+        for source in &mut bindings.sources {
+            *source = inputs.get(!*source as usize).map_or(*source, |input| input.address);
         }
         // Keys that were equal stay equal, so an operand is still rounded once for all its uses.
-        if !bindings.keys.is_empty() {
-            let salt = crate::precision::next_key();
-            self.bindings
-                .keys
-                .iter()
-                .for_each(|&key| bindings.parameters[key] = crate::precision::bits_at(salt, bindings.parameters[key]));
-        }
-        let mut blocks = Vec::with_capacity(self.roots.len());
-        // SAFETY: each source is a leaf of `roots`, or a live tensor with the same layout as one.
-        unsafe { run::run(&self.plan, &bindings, 0, |block| blocks.push(block))? };
-        Ok(blocks
-            .into_iter()
-            .zip(&self.roots)
-            .map(|(block, root)| tensor_of(block, &root.levels, root.dtype, root.marks))
-            .collect())
+        let salt = if bindings.keys.is_empty() { 0 } else { next_key() };
+        self.bindings.keys.iter().for_each(|&key| bindings.parameters[key] = bits_at(salt, bindings.parameters[key]));
+        let (mut tensors, mut roots) = (Vec::with_capacity(self.roots.len()), self.roots.iter());
+        // SAFETY: each source is a leaf of `roots`, or a live tensor with its placeholder's layout.
+        let ran = unsafe {
+            run::run(&self.plan, &bindings, 0, |block| tensors.extend(roots.next().map(|root| tensor_of(block, root))))
+        };
+        Some(ran.map(|()| tensors))
     }
 }
 

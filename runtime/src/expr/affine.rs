@@ -10,8 +10,8 @@ use crate::graph::{Elementwise, Node, Op};
 const MOST_NODES: usize = 256;
 
 /// `offset + Σ step × dim`, with each dim once.
-#[derive(Default)]
-pub(super) struct Affine {
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Affine {
     pub offset: i64,
     pub terms: SmallVec<[(i64, Dim); 2]>,
 }
@@ -21,6 +21,10 @@ impl Affine {
         Self::within(index, &mut { MOST_NODES })
     }
 
+    pub fn dim(dim: &Dim) -> Self {
+        Self { offset: 0, terms: [(1, dim.clone())].into_iter().collect() }
+    }
+
     fn within(node: &Node, budget: &mut usize) -> Option<Self> {
         *budget = budget.checked_sub(1)?;
         let mut input = |position: usize| Self::within(&node.inputs[position], budget);
@@ -28,7 +32,7 @@ impl Affine {
             _ if node.dtype != DType::I64 || !node.levels.shape.is_empty() => None,
             Op::Number(bits) => Some(Self { offset: *bits as i64, ..Self::default() }),
             Op::Size(dim) => Some(Self { offset: dim.size()?.try_into().ok()?, ..Self::default() }),
-            Op::Index => Some(Self { offset: 0, terms: [(1, node.levels.dims[0].clone())].into_iter().collect() }),
+            Op::Index => Some(Self::dim(&node.levels.dims[0])),
             Op::Alias { .. } => input(0),
             Op::Map(Elementwise::Neg) => Self::default().plus(input(0)?, -1),
             Op::Map(Elementwise::Add) => input(0)?.plus(input(1)?, 1),
@@ -43,7 +47,8 @@ impl Affine {
         }
     }
 
-    fn plus(mut self, other: Self, factor: i64) -> Option<Self> {
+    /// `self + factor × other`, unless that overflows.
+    pub fn plus(mut self, other: Self, factor: i64) -> Option<Self> {
         self.offset = self.offset.checked_add(other.offset.checked_mul(factor)?)?;
         for (step, dim) in other.terms {
             let step = step.checked_mul(factor)?;

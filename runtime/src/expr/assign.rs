@@ -242,7 +242,7 @@ impl Writer<'_> {
             }
             false => updated(old, value)?,
         };
-        let new = computed(self.converted(operation.finish(totals, ExactOp::Keep)?, target)?, self.frames)?;
+        let new = computed(self.converted(operation.finish(totals, ExactOp::Keep), target)?, self.frames)?;
         Ok(scatter(base.clone(), Update::Set, new, indices))
     }
 }

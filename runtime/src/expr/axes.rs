@@ -177,3 +177,8 @@ impl Axes for Named {
         names.0.extend(self.0.iter().cloned());
     }
 }
+
+/// The dims that `axes` names.
+pub(crate) fn dims_named(axes: &impl Axes) -> Result<Vec<Dim>> {
+    Named::of(axes).dims()
+}

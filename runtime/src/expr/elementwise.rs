@@ -2,7 +2,7 @@
 
 use super::cast::{cast, common_type};
 use super::index::checked;
-use super::operation::{Operation, carried_chop, exactly, holding, lies_on, round_node, sparing_infinity};
+use super::operation::{Operation, carried_chop, exactly, holding, lies_on, round_node};
 use super::{Expr, Math, complex};
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
@@ -52,7 +52,7 @@ pub(super) fn apply(op: Elementwise, operands: Inputs, site: Site) -> Result<Nod
     let rounded = operation.chop.filter(stays_on);
     let mut result = NodeData::joining(Op::Map(op), operands, operation.working)?;
     result.marks.rounded = rounded;
-    operation.finish(result.into(), exact)
+    Ok(operation.finish(result.into(), exact))
 }
 
 /// Arithmetic on Rust numbers alone is done at once, which keeps an index affine and a plan short.
@@ -154,11 +154,13 @@ pub(super) fn unified(
     let convert = |operand: &Node| {
         let value = if operand.dtype == dtype { operand.clone() } else { cast(operand, dtype, site)? };
         match carried.filter(|&chop| operand.marks.carried.is_none() && !lies_on(&value, chop)) {
-            Some(chop) => sparing_infinity(
-                value.clone(),
-                round_node(value, chop.without_flips(), ExactOp::Keep, (Role::Operand, name, site), None),
-                chop,
-            ),
+            Some(chop) => Ok(round_node(
+                value,
+                chop.without_flips().sparing_infinity(),
+                ExactOp::Keep,
+                (Role::Operand, name, site),
+                None,
+            )),
             None => Ok(value),
         }
     };

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
@@ -12,7 +11,7 @@ use super::{Expr, cast};
 use crate::dtype::DType;
 use crate::error::{Result, blaming};
 use crate::exec;
-use crate::graph::{FrameId, Inputs, Leaf, Node, NodeData, Op, Owner};
+use crate::graph::{FrameId, Node, NodeData};
 use crate::tensor::{Levels, Strides, Tensor};
 
 /// Lets expressions read borrowed arrays in place. `dims!` makes one for its body.
@@ -79,8 +78,7 @@ impl<'a> Frame<'a> {
     }
 
     pub(crate) fn id(&self) -> FrameId {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        *self.id.get_or_init(|| FrameId(NEXT.fetch_add(1, Ordering::Relaxed)))
+        *self.id.get_or_init(FrameId::fresh)
     }
 
     pub(crate) fn ids(&self) -> &[FrameId] {
@@ -90,8 +88,7 @@ impl<'a> Frame<'a> {
     /// A leaf over memory that the caller has borrowed for `'a`.
     pub(super) fn leaf(&self, address: isize, levels: Levels, strides: Strides, dtype: DType) -> Result<Node> {
         crate::limits::check_rank(levels.rank())?;
-        let leaf = Leaf { owner: Owner::Frame(self.id()), address, strides };
-        let node: Node = NodeData::new(Op::Leaf(leaf), Inputs::new(), levels, dtype).into();
+        let node: Node = NodeData::borrowed(self.id(), address, strides, levels, dtype).into();
         if self.copies { Ok(NodeData::leaf(&materialize(node, self.ids())?).into()) } else { Ok(node) }
     }
 }

@@ -34,6 +34,7 @@ use std::sync::Arc;
 
 pub use assign::{Assign, Assignment};
 pub use axes::Axes;
+pub(crate) use axes::dims_named;
 pub(crate) use cast::cast;
 pub use complex::{complex, polar};
 pub use einsum::einsum;
@@ -50,8 +51,9 @@ pub use rounding::{Float, Roundings};
 pub use scaled::{Scaled, Scales};
 pub use sequence::Sequences;
 pub use structure::{Structure, size};
-pub(crate) use structure::{bind_axes, view};
+pub(crate) use structure::{broadcast, rename};
 pub use target::Target;
+pub(crate) use {affine::Affine, assign::scatter, frame::evaluate_all, operation::holding};
 
 use crate::dim::Dim;
 use crate::dtype::DType;

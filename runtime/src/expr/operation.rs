@@ -1,7 +1,7 @@
 //! One arithmetic operation under the settings in force: its types, and what it rounds.
 
+use super::Expr;
 use super::cast::{cast, common_type};
-use super::{Expr, Math, plainly};
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::format::{Chop, ExactOp, Format, Rounding};
@@ -42,7 +42,7 @@ pub(super) fn carried_chop(operands: &[Node], mut found: Option<Chop>) -> Result
 }
 
 /// `dtype`, or its double-precision form if `format` does not fit.
-pub(super) fn holding(dtype: DType, format: Format) -> DType {
+pub(crate) fn holding(dtype: DType, format: Format) -> DType {
     match dtype.working() {
         DType::F32 if !format.fits(DType::F32) => DType::F64,
         DType::C64 if !format.fits(DType::F32) => DType::C128,
@@ -89,7 +89,7 @@ pub(super) fn exactness(op: ExactOp, chop: Chop, working: DType, operands: &[Nod
     let is_plain = is_innocuous
         && !format.is_fixed()
         && !working.is_complex()
-        && operands.iter().all(|operand| lies_on(operand, chop));
+        && operands.iter().all(|operand| lies_on(operand, chop.sparing_infinity()));
     if is_plain || (is_hardware && !working.is_complex()) { ExactOp::Keep } else { op }
 }
 
@@ -127,6 +127,7 @@ impl Operation {
         let is_rounded = !dtype.is_discrete() && !operands.iter().all(|operand| operand.constant);
         let scope = settings.chop().filter(|_| is_rounded);
         let mut chop = carried_chop(operands, scope)?;
+        scope.into_iter().for_each(|_| crate::precision::count_chopped_operation());
         let carried = chop.filter(|_| operands.iter().any(|operand| operand.marks.carried.is_some()));
         let mut weak = is_weak.then(|| settings.dtype());
         if let Some(chop) = chop {
@@ -202,33 +203,32 @@ impl Operation {
     fn operand(&self, node: &Node, number: usize) -> Result<Node> {
         let value = if node.dtype == self.working { node.clone() } else { cast(node, self.working, self.site)? };
         let is_exempt = node.constant || node.dtype.is_discrete() || node.marks.carried.is_some();
-        match self.scope.filter(|&chop| !is_exempt && !lies_on(&value, chop)) {
-            Some(chop) => self.rounded(value, chop.without_flips(), ExactOp::Keep, Role::Operand, 1 + number as u64),
-            None => Ok(value),
-        }
+        let chop = self.scope.map(|chop| self.adjusted(chop.for_operands()));
+        Ok(match chop.filter(|&chop| !is_exempt && !lies_on(&value, chop)) {
+            Some(chop) => self.rounded(value, chop, ExactOp::Keep, Role::Operand, 1 + number as u64),
+            None => value,
+        })
     }
 
-    fn rounded(&self, value: Node, chop: Chop, exact: ExactOp, role: Role, stream: u64) -> Result<Node> {
-        let rounded =
-            round_node(value.clone(), chop, exact, (role, self.name, self.site), Some(bits_at(self.key, stream)));
-        if self.keeps_infinity { sparing_infinity(value, rounded, chop) } else { Ok(rounded) }
+    fn rounded(&self, value: Node, chop: Chop, exact: ExactOp, role: Role, stream: u64) -> Node {
+        round_node(value, chop, exact, (role, self.name, self.site), Some(bits_at(self.key, stream)))
+    }
+
+    fn adjusted(&self, chop: Chop) -> Chop {
+        if self.keeps_infinity { chop.sparing_infinity() } else { chop }
     }
 
     /// Rounds `result`, which is the exact result of `exact`, and gives it the operation's type and marks.
     #[inline]
-    pub fn finish(&self, result: Node, exact: ExactOp) -> Result<Node> {
+    pub fn finish(&self, result: Node, exact: ExactOp) -> Node {
         let dtype = if result.dtype.is_complex() { self.dtype.complex() } else { self.dtype.real() };
-        let result = match self.chop.filter(|&chop| {
-            !result.dtype.is_discrete() && (chop.flips() || exact != ExactOp::Keep || !lies_on(&result, chop))
-        }) {
-            Some(chop) if !self.keeps_infinity => {
-                self.rounded(result, chop, exact, Role::Result, 0)?.with(|data| data.dtype = dtype)
-            }
-            Some(chop) => exactly(&self.rounded(result, chop, exact, Role::Result, 0)?, dtype),
-            None if result.dtype.is_discrete() || result.dtype == dtype => result,
+        let is_needed = |chop: &Chop| chop.flips() || exact != ExactOp::Keep || !lies_on(&result, *chop);
+        self.labelled(match self.chop.map(|chop| self.adjusted(chop)).filter(is_needed) {
+            _ if result.dtype.is_discrete() => result,
+            Some(chop) => self.rounded(result, chop, exact, Role::Result, 0).with(|data| data.dtype = dtype),
+            None if result.dtype == dtype => result,
             None => exactly(&result, dtype),
-        };
-        Ok(self.labelled(result))
+        })
     }
 
     /// Gives the result the operation's weakness, and the chop that its operands carry.
@@ -251,7 +251,7 @@ impl Operation {
         let scope = self.settings.inside_composition().enter();
         let result = body(&operands)?.into_node()?;
         drop(scope);
-        self.finish(result, ExactOp::Keep)
+        Ok(self.finish(result, ExactOp::Keep))
     }
 }
 
@@ -262,13 +262,4 @@ pub(super) fn exactly(source: &Node, dtype: DType) -> Node {
         return source.clone();
     }
     Node::from(NodeData::moving(Op::Cast, source, source.levels.clone())).with(|data| data.dtype = dtype)
-}
-
-/// `rounded`, but `value` where that is infinite.
-pub(super) fn sparing_infinity(value: Node, rounded: Node, chop: Chop) -> Result<Node> {
-    if chop.infinity(false).is_infinite() || value.dtype.is_complex() {
-        return Ok(rounded);
-    }
-    let (weak, [value, rounded]) = (value.weak, [value, rounded].map(|node| Expr::from(node).unchopped()));
-    Ok(plainly(|| value.abs().eq(f64::INFINITY).select(&value, rounded)).into_node()?.with(|data| data.weak = weak))
 }

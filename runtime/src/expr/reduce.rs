@@ -117,10 +117,7 @@ impl<T: Value> Reductions for T {}
 #[inline]
 fn reduce(values: Node, fold: Fold, axes: AxisList, key: u64) -> Node {
     let (levels, dtype) = (values.levels.without(&axes), values.dtype);
-    let rounded = match fold {
-        Fold::Rounded { chop, .. } => Some(chop),
-        Fold::Free(combine) => values.marks.rounded.filter(|_| matches!(combine, Combine::Max | Combine::Min)),
-    };
+    let rounded = values.marks.rounded.filter(|_| matches!(fold, Fold::Free(Combine::Max | Combine::Min)));
     let mut data = NodeData::new(Op::Reduce { fold, axes, key }, Inputs::from_iter([values]), levels, dtype);
     data.marks.rounded = rounded;
     data.into()
@@ -132,7 +129,7 @@ fn sum(values: Expr, axes: &Named) -> Expr {
         let axes = axes.resolve(&values.levels)?;
         let operation = Operation::new("sum", Rule::Number, std::slice::from_ref(&values), site)?.summing();
         let (fold, addends, key) = operation.accumulation(operation.summand(values)?)?;
-        operation.finish(reduce(addends, fold, axes, key), ExactOp::Keep)
+        Ok(operation.finish_sum(reduce(addends, fold, axes, key)))
     })
 }
 
@@ -157,7 +154,7 @@ fn combined(name: &'static str, combine: Combine, values: Expr, axes: &Named) ->
         let result =
             reduce(operation.operands(Inputs::from_iter([values]))?.swap_remove(0), Fold::Free(combine), axes, 0);
         if combine == Combine::Prod {
-            return operation.finish(result, ExactOp::Keep);
+            return Ok(operation.finish(result, ExactOp::Keep));
         }
         // The result is one of the operand's values, so it needs no rounding, and fits the operand's type.
         let dtype = if own_type.is_discrete() { own_type } else { operation.dtype };

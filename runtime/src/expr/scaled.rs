@@ -5,12 +5,12 @@ use std::fmt;
 use super::axes::Named;
 use super::operation::{holding, round_node};
 use super::structure::{along, along_one};
-use super::{Expr, IntoExpr, Math, Reductions, Roundings, Structure, cast, cat, plainly};
+use super::{Expr, IntoExpr, Math, Reductions, Structure, cast, cat, plainly};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::format::{Chop, ExactOp, Format, Rounding, pow2};
-use crate::graph::{Elementwise, Node, Role};
+use crate::graph::{Node, Role};
 use crate::precision::Settings;
 
 /// A format whose values share a scale: in blocks along an axis, or over whole axes.
@@ -161,16 +161,18 @@ impl Scaled {
         })
     }
 
-    fn apply(self, x: &Expr, scales: &Scales, rounding: Rounding) -> Result<Expr> {
-        let chop = |format: Format| Chop::new(format).rounding(rounding).saturate(true);
+    fn apply(self, x: &Expr, scales: &Scales, rounding: Rounding, site: Site) -> Result<Expr> {
         let (scale, zero) = ((&scales.scale * &scales.tensor_scale).to(x.dtype()?), &scales.zero_point);
+        let code = |format: Format, exact: ExactOp| {
+            let chop = Chop::new(format).rounding(rounding).saturate(true);
+            (x / &scale)
+                .into_node()
+                .map(|ratio| Expr::from(round_node(ratio, chop, exact, (Role::Explicit, "quantize", site), None)))
+        };
         let codes = match self.scheme {
-            Scheme::Mx(format) | Scheme::Absmax(format) => (x / &scale).round_to(chop(format)),
-            Scheme::Nvfp4 { .. } => quotient(x.clone(), &scale, chop(Format::E2M1))?,
-            _ => {
-                (quotient(x.clone(), &scale, chop(Format::INTEGERS))? + zero).clamp(self.codes().0, self.codes().1)
-                    - zero
-            }
+            Scheme::Mx(format) | Scheme::Absmax(format) => code(format, ExactOp::Keep)?,
+            Scheme::Nvfp4 { .. } => code(Format::E2M1, ExactOp::Div)?,
+            _ => (code(Format::INTEGERS, ExactOp::Div)? + zero).clamp(self.codes().0, self.codes().1) - zero,
         };
         Ok(codes * scale)
     }
@@ -195,14 +197,17 @@ fn result_type(values: &Node) -> DType {
 
 /// The power of two at or below each magnitude, or 0 below the normal range.
 pub(super) fn binade(magnitudes: &Expr) -> Result<Expr> {
-    Ok(magnitudes.round_to(Chop::new(Format::binades(magnitudes.dtype()?)).rounding(Rounding::TowardZero)))
+    let chop = Chop::new(Format::binades(magnitudes.dtype()?)).rounding(Rounding::TowardZero);
+    Ok(rounded(magnitudes.node()?, chop, ExactOp::Keep))
 }
 
 /// The exact quotient, rounded once.
 fn quotient(dividend: Expr, divisor: impl IntoExpr, chop: Chop) -> Result<Expr> {
-    let plain = (dividend / divisor).into_node()?;
-    let exact = if plain.is_map(Elementwise::Div) { ExactOp::Div } else { ExactOp::Keep };
-    Ok(round_node(plain, chop, exact, (Role::Explicit, "quantize", std::panic::Location::caller()), None).into())
+    Ok(rounded((dividend / divisor).into_node()?, chop, ExactOp::Div))
+}
+
+fn rounded(value: Node, chop: Chop, exact: ExactOp) -> Expr {
+    round_node(value, chop, exact, (Role::Internal, "scale", std::panic::Location::caller()), None).into()
 }
 
 /// `(a + b) / divisor` for `a, b ≥ 0`, corrected for what the sum and the quotient lose.
@@ -247,7 +252,7 @@ pub(super) fn quantize(values: Expr, format: Scaled, axes: &Named, given: Option
         plainly(|| {
             in_blocks(values, format, axes, site, |x, dims, blocks| {
                 let Some(given) = given else {
-                    return Ok(format.apply(x, &format.calibrate(x, dims)?, rounding)?.to(dtype));
+                    return Ok(format.apply(x, &format.calibrate(x, dims)?, rounding, site)?.to(dtype));
                 };
                 // The operand's other positional axes are bound to its last dims by now.
                 let others: Vec<Dim> =
@@ -258,7 +263,7 @@ pub(super) fn quantize(values: Expr, format: Scaled, axes: &Named, given: Option
                 };
                 let scales =
                     Scales { scale: bound(&given.scale), zero_point: bound(&given.zero_point), ..given.clone() };
-                Ok(format.apply(x, &scales, rounding)?.to(dtype))
+                Ok(format.apply(x, &scales, rounding, site)?.to(dtype))
             })
         })
     })

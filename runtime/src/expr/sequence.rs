@@ -97,7 +97,7 @@ fn scan(combine: Combine, values: Expr, axis: &Named) -> Expr {
             let op = Op::Scan { fold, axis: levels.axis_of(dim)?, key };
             Ok(Node::from(NodeData::new(op, Inputs::from_iter([values]), levels, dtype)).into())
         });
-        operation.finish(scanned?, ExactOp::Keep)
+        Ok(if is_sum { operation.finish_sum(scanned?) } else { operation.finish(scanned?, ExactOp::Keep) })
     })
 }
 

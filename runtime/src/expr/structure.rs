@@ -195,8 +195,19 @@ pub(super) fn order(source: Node, axes: &Named, site: Site) -> Result<Node> {
     reshape(ordered, shape)
 }
 
+/// `source` with each dim replaced at once by `new` of it. Two that become one take a diagonal.
+pub(crate) fn rename(source: Node, new: impl Fn(&Dim) -> Dim, site: Site) -> Result<Node> {
+    let mut levels = Levels::positional(&source.levels.shape);
+    let targets: AxisList = source.levels.dims.iter().map(|dim| levels.include(&new(dim))).collect();
+    if levels == source.levels {
+        return Ok(source);
+    }
+    let map = AffineMap::from_axes(targets.into_iter().chain(levels.dims.len()..levels.rank()));
+    view(source, map, levels, site)
+}
+
 /// Binds every positional axis to a new dim, and gives those dims.
-pub(crate) fn bind_axes(source: Node, site: Site) -> Result<(Node, Dims)> {
+fn bind_axes(source: Node, site: Site) -> Result<(Node, Dims)> {
     if source.levels.shape.is_empty() {
         return Ok((source, Dims::new()));
     }

@@ -26,6 +26,14 @@ impl Operation {
     /// What a sum adds up: its operand, or the product behind it if this same chop rounded that.
     #[inline]
     pub fn summand(&self, operand: Node) -> Result<Node> {
+        // A cast to a wider accumulator must not hide the product from it.
+        if self.chop.is_none()
+            && operand.dtype != self.working
+            && operand.is_map(Elementwise::Mul)
+            && !operand.dtype.is_discrete()
+        {
+            return Ok(operand);
+        }
         match self.chop.map(|chop| unrounded(&operand, chop, &mut { MAX_FACTORS })).transpose()?.flatten() {
             Some(product) => Ok(product),
             None => Ok(self.operands(Inputs::from_iter([operand]))?.swap_remove(0)),
@@ -54,6 +62,18 @@ impl Operation {
             exactness(ExactOp::Add, chop, working, std::slice::from_ref(&addends))
         };
         Ok((Fold::Rounded { chop, exact }, addends, if chop.rounding.is_random() { next_key() } else { 0 }))
+    }
+
+    /// Ends a sum. With no chop, an accumulator's own rounding still gets a node, which is where `audit` looks.
+    #[inline]
+    pub fn finish_sum(&self, total: Node) -> Node {
+        match self.settings.accumulate().filter(|_| self.chop.is_none() && !total.dtype.is_discrete()) {
+            Some(chop) => self.finish(
+                round_node(total, chop, ExactOp::Keep, (Role::Result, self.name, self.site), Some(1)),
+                ExactOp::Keep,
+            ),
+            None => self.finish(total, ExactOp::Keep),
+        }
     }
 
     /// `node` in the working type, with each of its products rounded by `products`.

@@ -89,13 +89,23 @@ pub struct Chop {
     pub(crate) saturate: bool,
     pub(crate) wrap: bool,
     pub(crate) flip: Probability,
+    /// An infinite input passes as it is.
+    pub(crate) spares_infinity: bool,
 }
 
 impl Chop {
     /// Rounds to nearest even, with subnormals and without saturation.
     pub const fn new(format: Format) -> Self {
         let rounding = Rounding::NearestEven;
-        Self { format, rounding, subnormals: true, saturate: false, wrap: false, flip: Probability(0) }
+        Self {
+            format,
+            rounding,
+            subnormals: true,
+            saturate: false,
+            wrap: false,
+            flip: Probability(0),
+            spares_infinity: false,
+        }
     }
 
     /// Sets the rounding mode.
@@ -142,6 +152,16 @@ impl Chop {
         self.flip(Probability(0))
     }
 
+    /// The same, but an infinite input passes as it is.
+    pub(crate) fn sparing_infinity(self) -> Self {
+        Self { spares_infinity: !self.beyond_range(false).is_infinite(), ..self }
+    }
+
+    /// How an operand is rounded: with no flip, and no change to an infinity that is a value of the format.
+    pub(crate) fn for_operands(self) -> Self {
+        if self.format.kind == Kind::Ieee { self.sparing_infinity() } else { self }.without_flips()
+    }
+
     pub(crate) fn flips(self) -> bool {
         self.flip.0 != 0
     }
@@ -158,7 +178,7 @@ impl Chop {
     pub(crate) fn keeps_results_of(self, earlier: Self) -> bool {
         self.format == earlier.format
             && (self.subnormals || !earlier.subnormals)
-            && (earlier.saturate || !self.saturate)
+            && (self.infinity(false).is_infinite() || !earlier.infinity(false).is_infinite())
     }
 
     /// The largest magnitude of the given sign.
@@ -167,8 +187,13 @@ impl Chop {
         self.format.max() + spare_code
     }
 
-    /// The magnitude of a result that should be infinite.
+    /// The magnitude that an infinity becomes.
     pub(crate) fn infinity(self, negative: bool) -> f64 {
+        if self.spares_infinity { f64::INFINITY } else { self.beyond_range(negative) }
+    }
+
+    /// The magnitude of a result that should be infinite.
+    fn beyond_range(self, negative: bool) -> f64 {
         match self.format.kind {
             Kind::Fixed if self.wrap => f64::NAN,
             Kind::Ieee if !self.saturate => f64::INFINITY,
@@ -179,7 +204,7 @@ impl Chop {
 
     /// The magnitude of a finite result past the limit.
     pub(crate) fn overflow(self, negative: bool) -> f64 {
-        if self.rounding.stops_at_max(negative) { self.limit(negative) } else { self.infinity(negative) }
+        if self.rounding.stops_at_max(negative) { self.limit(negative) } else { self.beyond_range(negative) }
     }
 }
 

@@ -127,6 +127,21 @@ impl Format {
         pow2(-self.fraction_bits() - 1)
     }
 
+    /// The value of a float format's bit pattern.
+    #[cfg(feature = "files")]
+    pub(crate) fn decode(self, code: u64) -> f64 {
+        let sign_bit = 1 << (self.range_bits + self.fraction_bits);
+        let (field, fraction) = ((code & (sign_bit - 1)) >> self.fraction_bits, code & ((1 << self.fraction_bits) - 1));
+        let significand = fraction as f64 * pow2(-self.fraction_bits()) + field.min(1) as f64;
+        let magnitude = match significand * pow2(self.min_exponent() + field.saturating_sub(1) as i32) {
+            _ if code == sign_bit && !self.has_negative_zero() => f64::NAN,
+            finite if finite <= self.max() => finite,
+            _ if fraction == 0 => f64::INFINITY,
+            _ => f64::NAN,
+        };
+        if code & sign_bit == 0 { magnitude } else { -magnitude }
+    }
+
     /// The format of a float dtype, or of each part of a complex one.
     pub(crate) fn of_dtype(dtype: DType) -> Self {
         match dtype.real() {

@@ -3,12 +3,14 @@
 mod table;
 mod walk;
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 pub(crate) use table::{Elementwise, Rule, with_operations};
-pub(crate) use walk::{NodeMap, rewrite, visit};
+pub(crate) use walk::{NodeMap, in_order, rewrite, visit};
 
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -37,6 +39,8 @@ pub(crate) struct NodeData {
     pub constant: bool,
     /// Has a check below it, so running it can fail part of the way through.
     pub fallible: bool,
+    /// Greater than its inputs', and rising in the order that one thread makes nodes.
+    pub serial: u64,
 }
 
 #[derive(Clone)]
@@ -115,7 +119,14 @@ pub(crate) enum Owner {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct FrameId(pub u64);
+pub(crate) struct FrameId(u64);
+
+impl FrameId {
+    pub fn fresh() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
 
 /// What integers must satisfy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -144,6 +155,8 @@ pub(crate) enum Role {
     Result,
     /// Asked for by name, so never absorbed into a sum.
     Explicit,
+    /// A step of a formula, such as choosing a scale, and not an error in its result.
+    Internal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -174,13 +187,19 @@ pub(crate) enum Update {
     RoundedAdd(Chop),
 }
 
+thread_local! {
+    static SERIAL: Cell<u64> = const { Cell::new(0) };
+}
+
 impl NodeData {
     /// A node with no marks, which is weak or constant if it has inputs and all of them are.
     #[inline]
     pub fn new(op: Op, inputs: Inputs, levels: Levels, dtype: DType) -> Self {
         let fallible = matches!(op, Op::Check { .. }) || inputs.iter().any(|input| input.fallible);
         let constant = !inputs.is_empty() && inputs.iter().all(|input| input.constant);
-        Self { op, inputs, levels, dtype, marks: Marks::default(), weak: None, constant, fallible }
+        let serial = inputs.iter().fold(SERIAL.get(), |latest, input| latest.max(input.serial)) + 1;
+        SERIAL.set(serial);
+        Self { op, inputs, levels, dtype, marks: Marks::default(), weak: None, constant, fallible, serial }
     }
 
     /// A node that only moves the values of `input`, and so keeps all that is known of them.
@@ -209,6 +228,11 @@ impl NodeData {
         let mut data = Self::new(Op::Leaf(leaf), Inputs::new(), tensor.levels.clone(), tensor.dtype);
         data.marks = tensor.marks;
         data
+    }
+
+    /// A leaf over memory that `frame` has borrowed.
+    pub fn borrowed(frame: FrameId, address: isize, strides: Strides, levels: Levels, dtype: DType) -> Self {
+        Self::new(Op::Leaf(Leaf { owner: Owner::Frame(frame), address, strides }), Inputs::new(), levels, dtype)
     }
 
     /// The tensor that this is, if it is a leaf that owns its memory.

@@ -47,6 +47,17 @@ pub(crate) fn visit<'a, T: Clone>(
     Ok(results)
 }
 
+/// Every node of a graph, in the order that they were made.
+pub(crate) fn in_order(roots: &[Node]) -> Result<Vec<&Node>> {
+    let mut nodes = Vec::new();
+    visit(roots, |node, _| {
+        nodes.push(node);
+        Ok(())
+    })?;
+    nodes.sort_by_key(|node| node.serial);
+    Ok(nodes)
+}
+
 /// Rebuilds a graph. `replace` gets each old node, and that node over its new inputs.
 pub(crate) fn rewrite(roots: &[Node], mut replace: impl FnMut(&Node, Node) -> Result<Node>) -> Result<Vec<Node>> {
     let rebuilt = visit(roots, |node, inputs: &[Node]| {

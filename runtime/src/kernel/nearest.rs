@@ -20,7 +20,8 @@ impl Nearest {
     pub fn new(chop: Chop, lane: DType) -> Option<Self> {
         let (format, host) = (chop.format(), Format::of_dtype(lane));
         let dropped = host.fraction_bits() - format.fraction_bits();
-        if chop.rounding != Rounding::NearestEven || chop.flushes() || !format.has_negative_zero() || dropped < 1 {
+        let is_ordinary = chop.rounding == Rounding::NearestEven && !chop.spares_infinity;
+        if !is_ordinary || chop.flushes() || !format.has_negative_zero() || dropped < 1 {
             return None;
         }
         let above_range = format.max_exponent() + 1;

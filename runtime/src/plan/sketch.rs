@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::values::Op;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure, error};
-use crate::graph::{self, Check, FrameId, Node, Owner, Role, visit};
+use crate::graph::{self, Check, FrameId, Node, Owner, visit};
 use crate::tensor::{AffineMap, Levels, Shape};
 
 /// A graph with its nodes numbered, its views as affine maps, and its dims forgotten.
@@ -144,10 +144,7 @@ impl Sketch {
                 bindings.checks.push((*check, site));
                 Op::Check(*check, bindings.checks.len() as u32 - 1)
             }
-            Graph::Round(round) => {
-                let chop = if round.role == Role::Operand { round.chop.without_flips() } else { round.chop };
-                Op::Round { chop, exact: round.exact, key: bindings.key(round.key) }
-            }
+            Graph::Round(round) => Op::Round { chop: round.chop, exact: round.exact, key: bindings.key(round.key) },
             Graph::Scan { fold, axis, key } => Op::Scan { fold: *fold, axis: *axis, key: bindings.key(*key) },
             Graph::Map(op) => Op::Map(*op),
             Graph::Cast => Op::Cast,
@@ -221,8 +218,8 @@ fn leaf_op(node: &Node, bindings: &mut Bindings, frames: &[FrameId]) -> Result<O
                 ensure!(
                     frames.contains(&frame),
                     Invalid,
-                    "this reads an array that another `dims!` borrowed, and only that one can evaluate it; \
-                     make the array a tensor with `Tensor::from`"
+                    "this cannot be evaluated here: it reads an array that another `dims!` borrowed (make that a tensor \
+                     with `Tensor::from`), or an input that is being differentiated (use `expr!`, and `if` for a mask)"
                 );
             }
             Op::Source(bindings.source(leaf.address))

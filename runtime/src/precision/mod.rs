@@ -30,6 +30,16 @@ pub(crate) struct Settings {
 thread_local! {
     /// The top of the stack. Each `Scope` holds the entry below it.
     static SETTINGS: Cell<Settings> = const { Cell::new(Settings::DEFAULT) };
+    static CHOPPED_OPERATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(crate) fn count_chopped_operation() {
+    CHOPPED_OPERATIONS.set(CHOPPED_OPERATIONS.get() + 1);
+}
+
+/// How many operations this thread has built under a scope's chop.
+pub(crate) fn chopped_operations() -> u64 {
+    CHOPPED_OPERATIONS.get()
 }
 
 static DEFAULT_DTYPE: AtomicU8 = AtomicU8::new(FloatType::F32 as u8);

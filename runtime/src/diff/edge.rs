@@ -1,0 +1,85 @@
+//! The derivative of one vertex with respect to another, as a sum of terms.
+
+use super::Cost;
+use super::term::Term;
+use crate::dim::Dim;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::sparse::{Linear, volume};
+
+/// Past this many terms an edge is made plain, however much that stores.
+const MOST_TERMS: usize = 32;
+
+#[derive(Clone, Default)]
+pub(super) struct Edge(pub Vec<Term>);
+
+/// A value of the graph: a dim for each of its levels, and its type.
+#[derive(Clone)]
+pub(super) struct Vertex {
+    pub dims: Vec<Dim>,
+    /// How many of the dims are the value's own, and not stand-ins for positional axes.
+    pub own_dims: usize,
+    pub dtype: DType,
+}
+
+impl Edge {
+    pub fn add(&mut self, term: Term, cost: &mut Cost) -> Result<()> {
+        for own in &mut self.0 {
+            if let Some(sum) = own.merged(&term)? {
+                cost.adds = cost.adds.saturating_add(volume(
+                    &sum.value.as_ref().map(|value| value.dims()).transpose()?.unwrap_or_default(),
+                ));
+                *own = sum;
+                return Ok(());
+            }
+        }
+        self.0.push(term);
+        Ok(())
+    }
+
+    /// Roughly how many entries are not 0.
+    pub fn entries(&self, target: &Vertex) -> f64 {
+        self.0.iter().map(|term| volume(target.dims.iter().chain(&term.inner)) as f64).fold(0.0, f64::max)
+    }
+
+    /// Scatters the index maps, once that stores less than they hold. Until then they stay maps.
+    pub fn tidy(&mut self, source: &Vertex, cost: &mut Cost) -> Result<()> {
+        if self.0.iter().all(|term| term.mapped_axes(&source.dims).is_empty()) {
+            return Ok(());
+        }
+        let (mut held, mut plain) = (0.0, 0f64);
+        for term in &self.0 {
+            let (varying, mapped) = (term.varying_dims(), term.mapped_axes(&source.dims));
+            let is_kept = |dim: &&Dim| {
+                !term.inner.contains(dim)
+                    || (0..term.primal.len())
+                        .any(|axis| !mapped.contains(&axis) && term.primal[axis].as_dim() == Some(dim))
+            };
+            held += volume(&varying) as f64;
+            plain = plain.max(
+                volume(varying.iter().filter(is_kept)) as f64
+                    * mapped.iter().map(|&axis| volume([&source.dims[axis]]) as f64).product::<f64>(),
+            );
+        }
+        if held > plain || self.0.len() > MOST_TERMS { self.make_plain(source, cost) } else { Ok(()) }
+    }
+
+    fn make_plain(&mut self, source: &Vertex, cost: &mut Cost) -> Result<()> {
+        std::mem::take(&mut self.0)
+            .iter()
+            .try_for_each(|term| self.add(term.without_maps(&source.dims, source.dtype)?, cost))
+    }
+
+    /// The edge as one sparse tensor.
+    pub fn into_linear(mut self, target: &Vertex, source: &Vertex, cost: &mut Cost) -> Result<Option<Linear>> {
+        self.make_plain(source, cost)?;
+        let linear = |term: &Term| {
+            let primal = term.primal.iter().filter_map(|position| position.as_dim().cloned()).collect();
+            Linear { out: target.dims.clone(), primal, values: term.resolved() }
+        };
+        self.0
+            .iter()
+            .map(linear)
+            .try_fold(None, |sum: Option<Linear>, term| sum.map_or(Ok(term.clone()), |sum| sum.add(&term)).map(Some))
+    }
+}

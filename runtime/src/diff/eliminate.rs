@@ -1,0 +1,205 @@
+//! Builds the graph of partial derivatives, and eliminates its vertices.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::edge::{Edge, Vertex};
+use super::order::{self, Outline};
+use super::partials::{is_flat, partial};
+use super::position::Position;
+use super::term::Term;
+use super::{Cost, Elimination};
+use crate::dim::Dim;
+use crate::error::{Result, ensure};
+use crate::expr::{Expr, Math, Value, rename};
+use crate::graph::{Node, NodeMap, Op, in_order};
+use crate::sparse::{Linear, volume};
+
+pub(super) struct Derivatives {
+    /// By output and input, over their positional axes. A block that is 0 is left out.
+    pub blocks: BTreeMap<(usize, usize), Linear>,
+    pub cost: Cost,
+    pub order: Vec<usize>,
+}
+
+/// The inputs come first, then the vertices in their order, then one for each output that is read again.
+#[derive(Default)]
+struct Graph {
+    vertices: Vec<Vertex>,
+    /// Per vertex, by source.
+    incoming: Vec<BTreeMap<usize, Edge>>,
+    outgoing: Vec<BTreeSet<usize>>,
+    cost: Cost,
+}
+
+pub(super) fn differentiate(inputs: &[Node], outputs: &[Node], elimination: &Elimination) -> Result<Derivatives> {
+    let mut graph = Graph::default();
+    let ends = graph.build(inputs, outputs)?;
+    let numbered = graph.vertices.len();
+    let sinks = graph.sinks(&ends, outputs, inputs.len())?;
+    let is_sink: BTreeSet<usize> = sinks.iter().flatten().copied().collect();
+    let inner: Vec<usize> = (inputs.len()..numbered).filter(|vertex| !is_sink.contains(vertex)).collect();
+    let order = order::choose(elimination, &inner, inputs.len()..numbered, || graph.outline())?;
+    order.iter().try_for_each(|&vertex| graph.eliminate(vertex))?;
+
+    let mut blocks = BTreeMap::new();
+    for (output, sink) in sinks.iter().enumerate().filter_map(|(output, sink)| Some((output, (*sink)?))) {
+        for (input, edge) in std::mem::take(&mut graph.incoming[sink]) {
+            let (target, source) = (&graph.vertices[sink], &graph.vertices[input]);
+            if let Some(linear) = edge.into_linear(target, source, &mut graph.cost)? {
+                blocks.insert(
+                    (output, input),
+                    per_entry(linear, &outputs[output].levels.dims, &inputs[input].levels.dims)?,
+                );
+            }
+        }
+    }
+    Ok(Derivatives { blocks, cost: graph.cost, order: order.iter().map(|vertex| vertex + 1 - inputs.len()).collect() })
+}
+
+/// Turns the leading axes, which are the dims of the output and of the input, into a batch.
+fn per_entry(linear: Linear, out_dims: &[Dim], primal_dims: &[Dim]) -> Result<Linear> {
+    let ((out_batch, out), (primal_batch, primal)) =
+        (linear.out.split_at(out_dims.len()), linear.primal.split_at(primal_dims.len()));
+    let batch: Vec<(&Dim, &Dim)> = out_batch.iter().zip(out_dims).chain(primal_batch.iter().zip(primal_dims)).collect();
+    for &(axis, dim) in &batch {
+        let is_apart = dim.size() == Some(1) || batch.iter().all(|other| other.1 != dim || other.0 == axis);
+        ensure!(
+            is_apart,
+            BadAxis,
+            "the function mixes the entries along `{dim}`, so they have no Jacobian each; `order` the input first"
+        );
+    }
+    let new = |own: &Dim| batch.iter().find(|entry| entry.0 == own).map_or(own, |entry| entry.1).clone();
+    let values = linear
+        .values
+        .map(|values| rename(values.into_node()?, new, std::panic::Location::caller()).map(Expr::from))
+        .transpose()?;
+    // An axis that is paired with another dim of the batch, or with a positional axis, is 0 off that diagonal.
+    let mut diagonals = Vec::new();
+    let mut unpaired = |axis: &Dim, dim: Option<&Dim>| {
+        let Some(&(_, first)) = batch.iter().find(|entry| entry.0 == axis) else { return axis.clone() };
+        let own = dim.cloned().unwrap_or_else(|| Dim::sized("axis", volume([axis])));
+        diagonals.extend((own != *first).then(|| own.expr().eq(first)));
+        own
+    };
+    batch.iter().for_each(|&(axis, dim)| drop(unpaired(axis, Some(dim))));
+    let [out, primal] = [out, primal].map(|axes| axes.iter().map(|axis| unpaired(axis, None)).collect());
+    let values = diagonals
+        .iter()
+        .fold(values, |values, on_diagonal| Some(on_diagonal.select(values.unwrap_or_else(|| 1.0.into()), 0)));
+    Ok(Linear { out, primal, values })
+}
+
+impl Graph {
+    fn add_vertex(&mut self, vertex: Vertex) -> usize {
+        self.vertices.push(vertex);
+        self.incoming.push(BTreeMap::new());
+        self.outgoing.push(BTreeSet::new());
+        self.vertices.len() - 1
+    }
+
+    fn connect(&mut self, source: usize, target: usize) -> &mut Edge {
+        self.outgoing[source].insert(target);
+        self.incoming[target].entry(source).or_default()
+    }
+
+    /// Makes a vertex of each operation on the way from an input to an output, and gives each output's.
+    fn build(&mut self, inputs: &[Node], outputs: &[Node]) -> Result<Vec<Option<usize>>> {
+        let nodes = in_order(outputs)?;
+        // What an output depends on only through a comparison, say, is no vertex.
+        let mut matters: NodeMap<()> = outputs.iter().map(|output| (output.id(), ())).collect();
+        for node in nodes.iter().rev() {
+            if matters.contains_key(&node.id()) {
+                matters.extend(
+                    node.inputs
+                        .iter()
+                        .enumerate()
+                        .filter(|(position, _)| !is_flat(node, *position))
+                        .map(|(_, input)| (input.id(), ())),
+                );
+            }
+        }
+        let mut numbers = NodeMap::default();
+        for input in inputs {
+            numbers.insert(input.id(), self.add_vertex(Vertex::of(input)?));
+        }
+        for node in nodes.into_iter().filter(|node| matters.contains_key(&node.id())) {
+            let sources = node.inputs.iter().enumerate().filter(|(position, _)| !is_flat(node, *position));
+            let mut sources: Vec<(usize, usize)> =
+                sources.filter_map(|(position, input)| Some((position, *numbers.get(&input.id())?))).collect();
+            // Nothing flows through a value with no elements.
+            sources.retain(|&(_, source)| volume(&self.vertices[source].dims) > 0);
+            let Some(&(_, first)) = sources.first() else { continue };
+            ensure!(
+                !node.dtype.is_complex(),
+                DType,
+                "the function goes through complex numbers, whose derivatives are not supported"
+            );
+            // Rounding has derivative 1.
+            if matches!(node.op, Op::Alias { .. } | Op::Cast | Op::Round(_)) {
+                numbers.insert(node.id(), first);
+                continue;
+            }
+            let vertex = self.add_vertex(Vertex::of(node)?);
+            numbers.insert(node.id(), vertex);
+            for (position, source) in
+                sources.into_iter().filter(|_| !node.levels.sizes().is_ok_and(|sizes| sizes.contains(&0)))
+            {
+                let term = partial(node, &self.vertices[vertex], position)?;
+                self.connect(source, vertex).add(term, &mut Cost::default())?;
+            }
+        }
+        Ok(outputs.iter().map(|output| numbers.get(&output.id()).copied()).collect())
+    }
+
+    /// The vertex that is left for each output: its own, or a copy if that one is needed for something else.
+    fn sinks(&mut self, ends: &[Option<usize>], outputs: &[Node], inputs: usize) -> Result<Vec<Option<usize>>> {
+        let mut counts = vec![0; self.vertices.len()];
+        ends.iter().flatten().for_each(|&end| counts[end] += 1);
+        let mut sink = |end: usize, output: &Node| {
+            if end >= inputs && counts[end] == 1 && self.outgoing[end].is_empty() {
+                return Ok(end);
+            }
+            let copy = self.add_vertex(Vertex::of(output)?);
+            let primal = self.vertices[copy].dims.iter().map(Position::dim).collect();
+            self.connect(end, copy).0.push(Term { primal, ..Term::default() });
+            Ok(copy)
+        };
+        ends.iter().zip(outputs).map(|(end, output)| end.map(|end| sink(end, output)).transpose()).collect()
+    }
+
+    fn outline(&self) -> Outline {
+        let edges = self.incoming.iter().enumerate().flat_map(|(target, edges)| {
+            edges.iter().map(move |(&source, edge)| (source, target, edge.entries(&self.vertices[target]).max(1.0)))
+        });
+        Outline {
+            sizes: self.vertices.iter().map(|vertex| volume(&vertex.dims).max(1) as f64).collect(),
+            edges: edges.collect(),
+        }
+    }
+
+    /// Joins each source of `vertex` to each of its targets by the product of the two edges.
+    fn eliminate(&mut self, vertex: usize) -> Result<()> {
+        let (sources, targets) =
+            (std::mem::take(&mut self.incoming[vertex]), std::mem::take(&mut self.outgoing[vertex]));
+        for &source in sources.keys() {
+            self.outgoing[source].remove(&vertex);
+        }
+        for target in targets {
+            let later = self.incoming[target].remove(&vertex).unwrap_or_default();
+            for (&source, earlier) in &sources {
+                let mut sum = std::mem::take(self.connect(source, target));
+                for (later, earlier) in
+                    later.0.iter().flat_map(|later| earlier.0.iter().map(move |earlier| (later, earlier)))
+                {
+                    let (term, muls) = later.after(earlier, &self.vertices[vertex].dims)?;
+                    self.cost.muls = self.cost.muls.saturating_add(muls);
+                    sum.add(term, &mut self.cost)?;
+                }
+                sum.tidy(&self.vertices[source], &mut self.cost)?;
+                *self.connect(source, target) = sum;
+            }
+        }
+        Ok(())
+    }
+}

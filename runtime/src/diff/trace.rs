@@ -1,0 +1,50 @@
+//! Runs a user's function on stand-ins for its inputs.
+
+use crate::dtype::DType;
+use crate::error::{Result, ensure};
+use crate::expr::{Expr, holding, settle};
+use crate::graph::{FrameId, Node, NodeData, Op};
+use crate::precision::Settings;
+use crate::tensor::{Marks, Tensor};
+
+pub(super) struct Trace<'a> {
+    pub inputs: Vec<Node>,
+    pub outputs: Vec<Node>,
+    /// Borrows the tensors. The function does not get it, so it cannot evaluate an input and cut the graph there.
+    pub frame: FrameId,
+    _borrowed: &'a [&'a Tensor],
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(function: impl FnOnce(&[Expr]) -> Vec<Expr>, tensors: &'a [&'a Tensor]) -> Result<Self> {
+        let frame = FrameId::fresh();
+        let input = |(number, tensor): (usize, &&Tensor)| {
+            let dtype = tensor.dtype;
+            ensure!(
+                !dtype.is_complex(),
+                DType,
+                "input {number} is {dtype}, and derivatives of complex numbers are not supported"
+            );
+            ensure!(
+                dtype.is_float(),
+                DType,
+                "input {number} is {dtype}, which has no derivative; convert it to a float, or capture it"
+            );
+            crate::limits::check_rank(tensor.levels.rank())?;
+            let mut leaf =
+                NodeData::borrowed(frame, tensor.address, tensor.strides.clone(), tensor.levels.clone(), dtype);
+            // A later input need not be rounded just because this one happens to be.
+            leaf.marks = Marks { carried: tensor.marks.carried, rounded: None };
+            Ok(NodeData::moving(Op::Alias { frozen: false }, &leaf.into(), tensor.levels.clone()).into())
+        };
+        let inputs = tensors.iter().enumerate().map(input).collect::<Result<Vec<Node>>>()?;
+        let outputs = function(&inputs.iter().cloned().map(Expr::from).collect::<Vec<_>>());
+        let outputs = outputs.into_iter().map(|output| settle(output.into_node()?)).collect::<Result<_>>()?;
+        Ok(Self { inputs, outputs, frame, _borrowed: tensors })
+    }
+}
+
+/// The type of a derivative of values of `dtype`: the same, unless the scope's chop needs more.
+pub(super) fn derivative_type(dtype: DType) -> DType {
+    Settings::current().chop().map_or(dtype, |chop| holding(dtype, chop.format()))
+}

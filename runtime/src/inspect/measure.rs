@@ -1,0 +1,34 @@
+//! Errors and counts over all the elements of a value. They are built with no chop in force.
+
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::expr::{Expr, Math, Reductions};
+
+pub(super) fn wide(dtype: DType) -> DType {
+    match dtype {
+        _ if dtype.is_discrete() => dtype,
+        _ => dtype.promote(DType::F64),
+    }
+}
+
+pub(super) fn widened(values: &Expr) -> Result<Expr> {
+    Ok(values.unchopped().to(values.dtype()?.promote(DType::F64)))
+}
+
+pub(super) fn count(truths: &Expr) -> Result<Expr> {
+    Ok(truths.sum((truths.dims()?, ..)))
+}
+
+/// The magnitudes of `got - want` and of `want`, which are 0 where either is not finite.
+pub(super) fn differences(got: &Expr, want: &Expr) -> [Expr; 2] {
+    let counts = got.is_finite() & want.is_finite();
+    [got - want, want.clone()].map(|values| counts.select(values.abs(), 0))
+}
+
+/// `‖got - want‖ / ‖want‖` over the entries that are finite in both; 0 if they agree there.
+pub(super) fn relative_error(got: &Expr, want: &Expr) -> Result<Expr> {
+    let [difference, size] = differences(got, want);
+    let axes = (difference.dims()?, ..);
+    let difference = difference.norm(&axes);
+    Ok(difference.eq(0).select(0, &difference / size.norm(&axes)))
+}

@@ -1,0 +1,133 @@
+//! Where the language ends and Rust begins.
+
+use dimprec::ndarray::array;
+use dimprec::prelude::*;
+use dimprec_tests::{assert_error, values};
+
+#[test]
+fn operands_are_reached_by_name_reference_field_or_call() {
+    struct Layer {
+        weights: Vec<Tensor>,
+        gain: f32,
+    }
+    impl Layer {
+        fn first(&self) -> &Tensor {
+            &self.weights[0]
+        }
+        fn scaled(&self, x: Expr) -> Expr {
+            expr!(x * self.gain)
+        }
+    }
+    let layers = [Layer { weights: vec![tensor![1.0, 2.0], tensor![3.0, 4.0]], gain: 10.0 }];
+    let (layer, last, sizes) = (&layers[0], 1, vec![7, 9]);
+    assert_eq!(values(dims!(|i| (layer.weights[last][i] + &layers[0].first()[i]).order(i))), [4.0, 6.0]);
+    assert_eq!(values(dims!(|i| layers[0].scaled(layer.weights[-1][i]).order(i))), [30.0, 40.0]);
+    assert_eq!(values(dims!({ sizes[0] / 2 } + sizes[0] / 2 + sizes.len() as f64 + f64::from(last))), [9.5]);
+    assert_eq!(values(dims!(|i| (Tensor::ones(2)[i] + array![1, 2][i] + [true, false][i]).order(i))), [3.0, 3.0]);
+    assert_eq!(values(dims!(3_000_000_000 % 7)), [4.0]);
+}
+
+#[test]
+fn arguments_pass_as_exprs_dims_or_tensors() -> Result<()> {
+    fn normalised(x: Expr, over: Dim, scale: f64) -> Expr {
+        expr!(x / x.sum(over) * scale)
+    }
+    fn parts(x: &Tensor) -> Result<(Tensor, Tensor)> {
+        dims!((x.floor(), x - x.floor()))
+    }
+    let x = tensor![1.5, 2.5];
+    assert_eq!(values(dims!(|i| normalised(x[i], i, 2.0 * 4.0).order(i))), [3.0, 5.0]);
+    let recombined = dims!(|i| {
+        let (whole, fraction) = parts(&(x[i] * 3))?;
+        (whole - fraction).order(i)
+    });
+    assert_eq!(values(recombined), [3.5, 6.5]);
+    assert_error!(dims!(|i = 5| parts(&x[i]).unwrap().0.order(i)), SizeMismatch);
+    assert_error!(expr!(|i = 5| parts(&x[i]).unwrap().0.order(i)).eval(), SizeMismatch);
+    Ok(())
+}
+
+#[test]
+fn long_lived_dims_outlive_a_body() -> Result<()> {
+    dims!(let batch, head = 2, ..rest);
+    let x = Tensor::ones([3, 4, 5])?;
+    let bound = dims!(|f| x[batch, (head, f), rest].sum(f))?;
+    assert_eq!((bound.dims().len(), batch.size(), rest.dims().map(<[Dim]>::len)), (3, Some(3), Some(1)));
+    assert_eq!(dims!((bound * batch + x[0, head + 1, 0]).sum(rest).order(head, batch))?.shape(), [2, 3]);
+    assert_error!(dims!(x.sum(batch)), BadAxis, "`batch`");
+    Ok(())
+}
+
+#[test]
+fn a_dim_that_the_checker_cannot_follow_is_an_error_at_run_time() {
+    let x = tensor![1.0];
+    assert_error!(dims!(|i| std::convert::identity(x[i])), ExtraDim, "sum over `i`");
+    assert_error!(dims!(|..rest| x[rest]), ExtraDim, "rest0");
+}
+
+#[test]
+fn only_its_own_dims_call_evaluates_a_borrowed_array() {
+    let a = array![1.0, 2.0];
+    let evaluated = |x: Expr| x.eval();
+    assert_error!(dims!(|i| evaluated(a[i]).sum(i)), Invalid, "Tensor::from");
+    let copied = expr!(a * 2);
+    drop(a);
+    assert_eq!(values(copied), [2.0, 4.0]);
+}
+
+#[test]
+fn an_if_is_one_operand() {
+    let x = tensor![-1.0, 0.0, 2.0];
+    let result = dims!({
+        let sign = if x < 0 { -1 } else if x > 0 { if true { 1 } else { 5 } + 0 } else { 0 };
+        if sign == 0 { let half = 0.5; half } else { x } * 2.0
+    });
+    assert_eq!(values(result), [-2.0, 1.0, 4.0]);
+}
+
+#[test]
+fn question_marks_leave_the_enclosing_function() {
+    fn parsed(text: &str) -> Option<Tensor> {
+        dims!(2 * text.parse::<f64>().ok()?).ok()
+    }
+    assert_eq!((parsed("4").map(values), parsed("four").map(values)), (Some(vec![8.0]), None));
+}
+
+#[test]
+fn bodies_work_inside_other_macros() {
+    macro_rules! total {
+        ($format:ident, $dim:ident, $summand:expr) => {
+            prec!(chop = $format => dims!(|$dim| ($summand * 2).sum($dim)))
+        };
+    }
+    let (x, frame, result) = (tensor![1.0, 2.0], 1, 2);
+    assert_eq!(values(total!(fp16, k, x[k] + frame + result)), [18.0]);
+}
+
+/// A method that the macros did not know would be taken for a Rust one, and lose its checks.
+#[test]
+fn the_macros_know_every_operation() {
+    let known = include_str!("../../macros/src/operations.rs");
+    let table = include_str!("../../runtime/src/graph/table.rs")
+        .lines()
+        .filter(|line| line.ends_with("\";"))
+        .filter_map(|line| line.split_whitespace().nth(1));
+    let traits = [
+        include_str!("../../runtime/src/expr/math.rs"),
+        include_str!("../../runtime/src/expr/reduce.rs"),
+        include_str!("../../runtime/src/expr/sequence.rs"),
+        include_str!("../../runtime/src/expr/structure.rs"),
+        include_str!("../../runtime/src/expr/positional.rs"),
+    ];
+    let methods = traits
+        .iter()
+        .flat_map(|text| text.lines())
+        .filter_map(|line| line.strip_prefix("    fn "))
+        .filter(|line| line.contains("&self"));
+    let names: Vec<&str> =
+        table.chain(methods).filter_map(|line| line.split(['(', '<']).next()).filter(|name| *name != "at").collect();
+    assert!(names.len() > 80);
+    names
+        .iter()
+        .for_each(|name| assert!(known.split(['"', ' ']).any(|word| word == *name), "the macros lack `{name}`"));
+}
