@@ -1,6 +1,7 @@
 //! Checks each workload against a naive loop, then times it. The rows are those of `peers.py`.
 
 mod complex;
+mod derivatives;
 mod index;
 mod precision;
 
@@ -94,7 +95,7 @@ fn run(name: &str, workload: fn() -> Result<Workload>, counts_memory: bool) -> R
 }
 
 fn main() -> ExitCode {
-    let all = [index::WORKLOADS, precision::WORKLOADS, complex::WORKLOADS].concat();
+    let all = [index::WORKLOADS, precision::WORKLOADS, complex::WORKLOADS, derivatives::WORKLOADS].concat();
     let (flags, mut names): (Vec<String>, Vec<String>) =
         std::env::args().skip(1).partition(|argument| argument == "--memory");
     if names.is_empty() {

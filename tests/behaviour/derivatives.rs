@@ -27,7 +27,7 @@ const STEPS: &[fn(&Expr, &Expr) -> Expr] = &[
     |x, y| expr!(x.sort(1) + y.flip((0, 1)) * x.roll(1, 1)),
     |x, y| expr!(cat((x[.., ..;2], y[.., 1..3]), 1) * stack((x[0], y[1], x[2] * y[0]), 0)),
     |x, y| expr!(|i, a = 2, b| (x[i, (a, b)] * y[i, (b, a)]).order((a, i), b).reshape([3, 4])),
-    |x, y| expr!(|i, j| (x[i, j] * y[i, i] + x[tensor![2, 0, 2][i], j] * y[.., tensor![1, 1, 3, 0]][i, j]).order(i, j)),
+    |x, y| expr!(|i, j| (x[i, j] * y[.., 1..][i, i] + x[tensor![2, 0, 2][i], j] * y[.., tensor![1, 1, 3, 0]][i, j]).order(i, j)),
     |x, y| expr!(|i, j = 4, k = 3| (x[i, pad(j + k - 1)] * y[k, 0] + y[wrap(i + k), j]).sum(k).order(i, j) / 3),
     |x, y| expr!(|i, j, k = 2| x[i + k, 2 * j + k].sum((i, k)).order(j)[.., NewAxis].mean(0) + y.transpose(0, 1).reshape([3, 4])),
     |x, y| expr!(|i, j, k = 2| (x[i, j].topk(j, k).0.sum(k) * y[i, j].round_to(Format::FP64)).order(i, j)),

@@ -30,7 +30,7 @@ fn audit_names_the_first_overflow_inside_a_helper() -> Result<()> {
     let x = tensor![1.0, 300.0];
     let (audit, line) = prec!(chop = fp16 => {
         let (square, line) = squared(&x + 1);
-        ((square * 1000).sum(0).audit()?, line)
+        ((square + 1).sum(0).audit()?, line)
     });
     let first = audit.first_overflow().unwrap();
     assert_eq!(

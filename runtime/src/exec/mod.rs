@@ -14,17 +14,12 @@ use crate::plan::{Bindings, Plan, Sketch};
 use crate::precision::{bits_at, next_key};
 use crate::tensor::{Block, Levels, Storage, Tensor, row_major};
 
-/// Computes `roots` into new row-major tensors, and gives each to `take`.
+/// Computes `roots`, and gives `take` the row-major memory of each in turn.
 #[inline]
-pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], mut take: impl FnMut(Tensor)) -> Result<()> {
+pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], take: impl FnMut(Block)) -> Result<()> {
     cache::with_plan(roots, None, frames, |plan, bindings| {
-        let mut roots = roots.iter();
         // SAFETY: `roots` keeps its own leaves alive, and the sketch has checked the frame of each borrowed one.
-        unsafe {
-            run::run(plan, bindings, 0, |block| {
-                roots.next().into_iter().zip([block]).for_each(|(root, block)| take(tensor_of(block, root)));
-            })
-        }
+        unsafe { run::run(plan, bindings, 0, take) }
     })
 }
 
@@ -45,11 +40,13 @@ pub(crate) fn plan_of(roots: &[Node]) -> Result<Arc<Plan>> {
     cache::with_plan(roots, None, &[], |plan, _| Ok(plan.clone()))
 }
 
+/// The tensor of a root that has been computed into `block`.
 #[inline]
-fn tensor_of(block: Block, root: &Node) -> Tensor {
-    let mut tensor = Tensor::new(Storage::Block(block), Default::default(), root.levels.clone(), root.dtype);
-    (tensor.strides, tensor.marks) = (row_major(&tensor.sizes()), root.marks);
-    tensor
+pub(crate) fn tensor_of(block: Block, root: &Node) -> Result<Tensor> {
+    let mut tensor =
+        Tensor::new(Storage::Block(block), row_major(&root.levels.sizes()?), root.levels.clone(), root.dtype);
+    tensor.marks = root.marks;
+    Ok(tensor)
 }
 
 /// A graph that is planned once, and run on tensors in place of its placeholders.
@@ -105,12 +102,14 @@ impl Prepared {
         // Keys that were equal stay equal, so an operand is still rounded once for all its uses.
         let salt = if bindings.keys.is_empty() { 0 } else { next_key() };
         self.bindings.keys.iter().for_each(|&key| bindings.parameters[key] = bits_at(salt, bindings.parameters[key]));
-        let (mut tensors, mut roots) = (Vec::with_capacity(self.roots.len()), self.roots.iter());
+        let mut blocks = Vec::with_capacity(self.roots.len());
         // SAFETY: each source is a leaf of `roots`, or a live tensor with its placeholder's layout.
-        let ran = unsafe {
-            run::run(&self.plan, &bindings, 0, |block| tensors.extend(roots.next().map(|root| tensor_of(block, root))))
-        };
-        Some(ran.map(|()| tensors))
+        let ran = unsafe { run::run(&self.plan, &bindings, 0, |block| blocks.push(block)) };
+        Some(
+            ran.and_then(|()| {
+                blocks.into_iter().zip(&self.roots).map(|(block, root)| tensor_of(block, root)).collect()
+            }),
+        )
     }
 }
 

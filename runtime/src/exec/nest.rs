@@ -89,11 +89,16 @@ struct Odometer {
 impl Odometer {
     /// Moves the spans and sizes the tile for turn `number`.
     #[inline]
-    fn seek(&mut self, number: usize, loops: &[Loop], spans: &mut [Span], tile: &mut Tile, full: Tile) {
-        if number == self.number {
-            return;
+    fn seek(&mut self, number: usize, loops: &[Loop], spans: &mut [Span], tile: &mut Tile, full: &Tile) {
+        if number != self.number {
+            self.turn_to(number, loops, spans, tile, full);
         }
-        self.indices.resize(loops.len(), 0);
+    }
+
+    fn turn_to(&mut self, number: usize, loops: &[Loop], spans: &mut [Span], tile: &mut Tile, full: &Tile) {
+        if self.indices.is_empty() {
+            self.indices.resize(loops.len(), 0);
+        }
         let is_next = number == self.number + 1;
         let mut rest = number;
         for (own, index) in loops.iter().zip(&mut self.indices).rev() {
@@ -134,7 +139,7 @@ struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    #[inline]
+    #[inline(always)]
     fn new(context: &'a Context, task: &Task, nest: &'a Nest, position: Position, turns: usize) -> Result<Self> {
         let set_aside = |totals: Totals| {
             Some((turns / totals.chain?).checked_ilog2()? as usize * bytes_of(totals) + bytes_of(totals))
@@ -159,7 +164,7 @@ impl<'a> Walker<'a> {
 
     #[inline]
     fn enter(&mut self, cell: usize) {
-        self.cell.seek(cell, &self.nest.cells, &mut self.spans, &mut self.tile, self.nest.tile);
+        self.cell.seek(cell, &self.nest.cells, &mut self.spans, &mut self.tile, &self.nest.tile);
     }
 
     /// Runs some turns into fresh totals, halving a long range so that a sum's error grows as its logarithm.
@@ -186,7 +191,7 @@ impl<'a> Walker<'a> {
             }
             let (whole, by_row) = self.nest.stages.split_at(self.nest.recurrence);
             for turn in turns {
-                self.turn.seek(turn, &self.nest.turns, &mut self.spans, &mut self.tile, self.nest.tile);
+                self.turn.seek(turn, &self.nest.turns, &mut self.spans, &mut self.tile, &self.nest.tile);
                 self.run(whole, self.tile);
                 if !by_row.is_empty() {
                     (0..self.tile.end).for_each(|row| self.run(by_row, Tile { first: row, end: row + 1, ..self.tile }));

@@ -42,7 +42,8 @@ pub(super) unsafe fn run(
     mut take: impl FnMut(Block),
 ) -> Result<()> {
     let arena = Scratch::new(plan.arena)?;
-    let (isa, heap) = (InstructionSet::current().0, plan.heap.iter().map(|_| None).collect());
+    let (isa, mut heap) = (InstructionSet::current().0, SmallVec::new());
+    plan.heap.iter().for_each(|_| heap.push(None));
     let mut context =
         Context { isa, faults: Faults::default(), plan, bindings, destination, arena: arena.address(), heap };
     for group in &plan.groups {

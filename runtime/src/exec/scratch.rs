@@ -1,15 +1,15 @@
 //! Working memory for one thread, kept between calls.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 
 use crate::error::Result;
 use crate::tensor::Block;
 
 const STANDARD_BYTES: usize = 64 << 10;
-const MOST_KEPT: usize = 4;
 
 thread_local! {
-    static SPARE: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
+    /// One for an evaluation's small temporaries, one for a block's, and one for a kernel's slots.
+    static SPARE: [Cell<Option<Block>>; 3] = const { [const { Cell::new(None) }; 3] };
 }
 
 /// Uninitialised memory, aligned to a cache line.
@@ -19,10 +19,10 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    #[inline]
+    #[inline(always)]
     pub fn new(bytes: usize) -> Result<Self> {
         let is_standard = bytes <= STANDARD_BYTES;
-        let spare = || SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        let spare = || SPARE.try_with(|spare| spare.iter().find_map(Cell::take)).ok().flatten();
         let block = match (bytes > 0 && is_standard).then(spare).flatten() {
             None if bytes > 0 => Some(Block::new(bytes.max(STANDARD_BYTES))?),
             block => block,
@@ -39,13 +39,10 @@ impl Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        if let Some(block) = self.block.take().filter(|_| self.is_standard) {
-            // A thread that is ending just frees it.
+        if self.is_standard && self.block.is_some() {
+            // Each slot passes on what it held. A block that is left over, or whose thread is ending, is freed.
             let _ = SPARE.try_with(|spare| {
-                let mut spare = spare.borrow_mut();
-                if spare.len() < MOST_KEPT {
-                    spare.push(block);
-                }
+                spare.iter().try_fold(self.block.take(), |block, slot| slot.replace(block).map(Some))
             });
         }
     }

@@ -48,6 +48,9 @@ impl Named {
     /// The axes in the order named, none of them twice.
     #[inline]
     pub(super) fn resolve(&self, levels: &Levels) -> Result<AxisList> {
+        if let [Name::Dim(dim)] = &self.0[..] {
+            return levels.axis_of(dim).map(|axis| AxisList::from_buf_and_len([axis; 4], 1));
+        }
         Ok(self.resolve_groups(levels)?.0)
     }
 
@@ -104,9 +107,12 @@ impl Named {
     }
 
     fn group(&mut self, is_nested: bool, members: impl FnOnce(&mut Self)) {
-        self.0.extend(is_nested.then_some(Name::Open));
+        if !is_nested {
+            return members(self);
+        }
+        self.0.push(Name::Open);
         members(self);
-        self.0.extend(is_nested.then_some(Name::Close));
+        self.0.push(Name::Close);
     }
 }
 

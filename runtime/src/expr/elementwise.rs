@@ -2,18 +2,22 @@
 
 use super::cast::{cast, common_type};
 use super::index::checked;
-use super::operation::{Operation, carried_chop, exactly, holding, lies_on, round_node};
+use super::operation::{Operation, carried_chop, exactly, holding, is_plain, lies_on, round_node};
 use super::{Expr, Math, complex};
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::format::{Chop, ExactOp};
 use crate::graph::Elementwise::{self, *};
-use crate::graph::{Check, Inputs, Node, NodeData, Op, Role, Rule};
+use crate::graph::{Check, Inputs, Node, NodeData, Op, Role, Rule, only};
 use crate::precision::Settings;
 
 pub(super) fn apply(op: Elementwise, operands: Inputs, site: Site) -> Result<Node> {
     if op.rule() == Rule::Test {
         return test(op, &operands, site);
+    }
+    if is_plain(&operands) {
+        let dtype = operands[0].dtype;
+        return Ok(NodeData::joining(Op::Map(op), operands, dtype)?.into());
     }
     if let Some(number) = folded(op, &operands) {
         return Ok(number);
@@ -213,7 +217,7 @@ pub(super) fn power(operands: Inputs, site: Site) -> Result<Node> {
         return apply(Pow, operands, site);
     };
     let operation = Operation::new("pow", Rule::Number, &operands, site)?;
-    let base = operation.operands(Inputs::from_iter([operands[0].clone()]))?;
+    let base = operation.operands(only(operands[0].clone()))?;
     operation.compose(base, |base| {
         let (base, count) = (&base[0], exponent.abs() as u32);
         let bits = (0..count.ilog2()).rev().map(|bit| count >> bit & 1 == 1);

@@ -3,16 +3,14 @@
 use std::cell::OnceCell;
 use std::marker::PhantomData;
 
-use smallvec::SmallVec;
-
 use super::item::{Item, ToItem};
 use super::operand::Operand;
 use super::{Expr, cast};
 use crate::dtype::DType;
 use crate::error::{Result, blaming};
 use crate::exec;
-use crate::graph::{FrameId, Node, NodeData};
-use crate::tensor::{Levels, Strides, Tensor};
+use crate::graph::{FrameId, Node, NodeData, Op};
+use crate::tensor::{Block, Levels, Strides, Tensor};
 
 /// Lets expressions read borrowed arrays in place. `dims!` makes one for its body.
 ///
@@ -106,23 +104,34 @@ pub(crate) fn settle(node: Node) -> Result<Node> {
 #[inline]
 pub(crate) fn evaluate(node: Node, frames: &[FrameId]) -> Result<Tensor> {
     let node = settle(node)?;
-    node.as_tensor().map_or_else(|| materialize(node, frames), Ok)
+    if matches!(node.op, Op::Leaf(_))
+        && let Some(view) = node.as_tensor()
+    {
+        Ok(view)
+    } else {
+        materialize(node, frames)
+    }
 }
 
 /// The values of `node`, in its own dtype and in new row-major memory.
 #[inline]
 pub(crate) fn materialize(node: Node, frames: &[FrameId]) -> Result<Tensor> {
-    let mut tensors = SmallVec::<[Tensor; 1]>::new();
-    exec::evaluate(&[node], frames, |tensor| tensors.push(tensor))?;
-    Ok(tensors.swap_remove(0))
+    let mut output = Block::default();
+    exec::evaluate(std::slice::from_ref(&node), frames, |block| output = block)?;
+    exec::tensor_of(output, &node)
 }
 
 pub(crate) fn evaluate_all(exprs: impl IntoIterator<Item = Expr>, frames: &[FrameId]) -> Result<Vec<Tensor>> {
     let nodes = exprs.into_iter().map(|expr| settle(expr.into_node()?)).collect::<Result<Vec<_>>>()?;
     let pending: Vec<Node> = nodes.iter().filter(|node| node.as_tensor().is_none()).cloned().collect();
     let mut computed = std::collections::VecDeque::new();
-    exec::evaluate(&pending, frames, |tensor| computed.push_back(tensor))?;
-    Ok(nodes.iter().filter_map(|node| node.as_tensor().or_else(|| computed.pop_front())).collect())
+    exec::evaluate(&pending, frames, |block| computed.push_back(block))?;
+    nodes
+        .iter()
+        .map(|node| {
+            node.as_tensor().map_or_else(|| exec::tensor_of(computed.pop_front().unwrap_or_default(), node), Ok)
+        })
+        .collect()
 }
 
 /// What a frame evaluates: an [`Expr`], or a tuple or `Vec` of them.

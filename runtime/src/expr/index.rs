@@ -10,6 +10,7 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure, error};
 use crate::graph::{Check, Inputs, Node, NodeData, Op, gathered_levels};
+use crate::limits::{MAX_RANK, check_rank};
 use crate::tensor::{AffineMap, Levels, bind_pack, from_either_end};
 
 /// Marks a link's target as a positional axis, whose number is not known until all dims are.
@@ -21,6 +22,21 @@ pub(super) fn at(source: Expr, items: &[Item]) -> Expr {
         Some(error) => Expr::of(source.into_node().and_then(|_| Err(error.clone()))),
         None => source.then(|source, site| index(source, items, site)),
     }
+}
+
+/// The levels after the commonest index, in which new dims bind the leading axes and nothing moves.
+#[inline]
+pub(super) fn bound_in_order(source: &Levels, items: &[Item]) -> Option<Levels> {
+    let (bound, rest) = source.shape.split_at_checked(items.len()).filter(|_| source.rank() <= MAX_RANK)?;
+    let mut levels = Levels::new(&source.dims, rest);
+    for (item, &len) in items.iter().zip(bound) {
+        let Kind::Dim(dim) = &item.0 else { return None };
+        if levels.dims.contains(dim) || dim.bind(len).is_err() {
+            return None;
+        }
+        levels.dims.push(dim.clone());
+    }
+    Some(levels)
 }
 
 /// An axis of the source that a computed index picks along.
@@ -45,6 +61,11 @@ pub(super) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
     if items.is_empty() {
         return Ok(source);
     }
+    if let Op::Leaf(_) = source.op
+        && let Some(levels) = bound_in_order(&source.levels, items)
+    {
+        return Ok(source.with(|leaf| leaf.levels = levels));
+    }
     let spare = spare_axes(&source.levels, items)?;
     let dims = source.levels.dims.len();
     let mut map = AffineMap::origin(source.levels.rank());
@@ -53,7 +74,7 @@ pub(super) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
     let mut indexer = Indexer { source: &source.levels, axis: dims, levels, map, picks: Vec::new() };
     for item in items {
         indexer.apply(&item.0, spare)?;
-        crate::limits::check_rank(indexer.levels.rank())?;
+        check_rank(indexer.levels.rank())?;
     }
     (indexer.axis..source.levels.rank()).for_each(|_| indexer.keep(0, 1, indexer.len()));
     let indices = indexer.place_picks(site)?;

@@ -14,7 +14,7 @@ use crate::dim::Dim;
 use crate::dtype::{DType, Element};
 use crate::error::{Result, blaming, error};
 use crate::graph::{Elementwise, Inputs, Node, NodeData, Op};
-use crate::limits::element_count;
+use crate::limits::{check_rank, element_count};
 use crate::tensor::{Levels, Strides, Tensor, vec_with_capacity};
 
 /// A value that is an operand by reference.
@@ -141,16 +141,9 @@ impl From<&Expr> for Expr {
     }
 }
 
-/// Operands that borrow nothing.
-macro_rules! standalone {
-    ($($($type:ty),+ => |$value:ident| $node:expr;)*) => {$($(
-        impl Source for $type {
-            fn borrow_in(&self, _: &Frame) -> Expr {
-                let $value = self;
-                Expr::of(blaming(|| $node))
-            }
-        }
-
+/// For a `Source` that borrows nothing.
+macro_rules! by_value {
+    ($type:ty) => {
         impl Operand<'_> for $type {
             #[inline]
             fn read_in(self, _: &Frame) -> Expr {
@@ -171,11 +164,38 @@ macro_rules! standalone {
                 value.into_expr()
             }
         }
+    };
+}
+
+macro_rules! standalone {
+    ($($($type:ty),+ => |$value:ident| $node:expr;)*) => {$($(
+        impl Source for $type {
+            fn borrow_in(&self, _: &Frame) -> Expr {
+                let $value = self;
+                Expr::of(blaming(|| $node))
+            }
+        }
+
+        by_value!($type);
     )+)*};
 }
 
+impl Source for Tensor {
+    fn borrow_in(&self, _: &Frame) -> Expr {
+        Expr::of(blaming(|| check_rank(self.levels.rank())).map(|()| NodeData::leaf(self).into()))
+    }
+
+    fn index_in<'a>(&'a self, frame: &Frame<'a>, items: &[Item]) -> Expr {
+        match index::bound_in_order(&self.levels, items) {
+            Some(levels) => Node::from(NodeData::leaf_over(self, levels)).into(),
+            None => index::at(self.borrow_in(frame), items),
+        }
+    }
+}
+
+by_value!(Tensor);
+
 standalone! {
-    Tensor => |tensor| crate::limits::check_rank(tensor.levels.rank()).map(|()| NodeData::leaf(tensor).into());
     Dim => |dim| Ok(Expr::weak_leaf(Op::Index, Levels { dims: [dim.clone()].into_iter().collect(), ..Levels::default() }, DType::I64));
     bool => |truth| Ok(number((*truth).into(), DType::Bool));
     u8, u16, u32, u64, usize, i8, i16, i32, i64, isize => |integer| Ok(number(to_i64(*integer)? as u64, DType::I64));

@@ -27,6 +27,14 @@ pub(super) struct Operation {
     pub keeps_infinity: bool,
 }
 
+/// Whether an operation on these has nothing to convert or round, as most have not, and so needs no `Operation`.
+#[inline]
+pub(super) fn is_plain(operands: &[Node]) -> bool {
+    let dtype = operands[0].dtype;
+    let is_bare = |operand: &Node| operand.dtype == dtype && operand.weak.is_none() && operand.marks.carried.is_none();
+    matches!(dtype, DType::F32 | DType::F64) && operands.iter().all(is_bare) && Settings::current().is_plain()
+}
+
 /// The chop that `operands` carry, of which there may be only one.
 #[inline]
 pub(super) fn carried_chop(operands: &[Node], mut found: Option<Chop>) -> Result<Option<Chop>> {

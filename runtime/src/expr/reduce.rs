@@ -1,14 +1,14 @@
 //! Reductions, and softmax.
 
 use super::axes::{Axes, Named};
-use super::operation::{Operation, exactly};
+use super::operation::{Operation, exactly, is_plain};
 use super::structure::{along, size_of};
 use super::{Expr, IntoExpr, Math, Structure, Value, cast, plainly};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::format::ExactOp;
-use crate::graph::{AxisList, Combine, Fold, Inputs, Node, NodeData, Op, Rule};
+use crate::graph::{AxisList, Combine, Fold, Node, NodeData, Op, Rule, only};
 
 /// Operations that combine the entries along axes. Each is one operation: under a chop it is rounded once.
 ///
@@ -118,7 +118,7 @@ impl<T: Value> Reductions for T {}
 fn reduce(values: Node, fold: Fold, axes: AxisList, key: u64) -> Node {
     let (levels, dtype) = (values.levels.without(&axes), values.dtype);
     let rounded = values.marks.rounded.filter(|_| matches!(fold, Fold::Free(Combine::Max | Combine::Min)));
-    let mut data = NodeData::new(Op::Reduce { fold, axes, key }, Inputs::from_iter([values]), levels, dtype);
+    let mut data = NodeData::new(Op::Reduce { fold, axes, key }, only(values), levels, dtype);
     data.marks.rounded = rounded;
     data.into()
 }
@@ -127,6 +127,9 @@ fn reduce(values: Node, fold: Fold, axes: AxisList, key: u64) -> Node {
 fn sum(values: Expr, axes: &Named) -> Expr {
     values.then(|values, site| {
         let axes = axes.resolve(&values.levels)?;
+        if is_plain(std::slice::from_ref(&values)) {
+            return Ok(reduce(values, Fold::Free(Combine::Sum), axes, 0));
+        }
         let operation = Operation::new("sum", Rule::Number, std::slice::from_ref(&values), site)?.summing();
         let (fold, addends, key) = operation.accumulation(operation.summand(values)?)?;
         Ok(operation.finish_sum(reduce(addends, fold, axes, key)))
@@ -151,8 +154,7 @@ fn combined(name: &'static str, combine: Combine, values: Expr, axes: &Named) ->
         if operation.keeps_infinity {
             require_real(&values, name)?;
         }
-        let result =
-            reduce(operation.operands(Inputs::from_iter([values]))?.swap_remove(0), Fold::Free(combine), axes, 0);
+        let result = reduce(operation.operands(only(values))?.swap_remove(0), Fold::Free(combine), axes, 0);
         if combine == Combine::Prod {
             return Ok(operation.finish(result, ExactOp::Keep));
         }
@@ -229,8 +231,8 @@ fn composed(composition: Composition, values: Expr, axes: &Named) -> Expr {
             require_real(&values, name)?;
         }
         let operand = match composition {
-            Mean => Inputs::from_iter([operation.summand(values)?]),
-            _ => operation.operands(Inputs::from_iter([values]))?,
+            Mean => only(operation.summand(values)?),
+            _ => operation.operands(only(values))?,
         };
         operation.keeps_infinity &= !matches!(composition, Softmax);
         operation

@@ -11,7 +11,7 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::format::ExactOp;
-use crate::graph::{Combine, Fold, Inputs, Node, NodeData, Op, Rule};
+use crate::graph::{Combine, Fold, Node, NodeData, Op, Rule, only};
 use crate::tensor::AffineMap;
 
 /// Operations along an axis that keep it. Several axes run as one, the first slowest, except in `flip` and `roll`.
@@ -84,18 +84,14 @@ fn scan(combine: Combine, values: Expr, axis: &Named) -> Expr {
             site,
         )?;
         let operation = if is_sum { operation.summing() } else { operation };
-        let values = if is_sum {
-            operation.summand(values)?
-        } else {
-            operation.operands(Inputs::from_iter([values]))?.swap_remove(0)
-        };
+        let values = if is_sum { operation.summand(values)? } else { operation.operands(only(values))?.swap_remove(0) };
         let scanned = along_one(values, axis, site, |values, dim| {
             let values = values.into_node()?;
             let (fold, values, key) =
                 if is_sum { operation.accumulation(values)? } else { (Fold::Free(combine), values, 0) };
             let (levels, dtype) = (values.levels.clone(), values.dtype);
             let op = Op::Scan { fold, axis: levels.axis_of(dim)?, key };
-            Ok(Node::from(NodeData::new(op, Inputs::from_iter([values]), levels, dtype)).into())
+            Ok(Node::from(NodeData::new(op, only(values), levels, dtype)).into())
         });
         Ok(if is_sum { operation.finish_sum(scanned?) } else { operation.finish(scanned?, ExactOp::Keep) })
     })
@@ -132,8 +128,7 @@ fn argsort(values: Node, dim: &Dim, into: Option<&Named>) -> Result<Node> {
         );
         levels.dims[axis] = dims[0].clone();
     }
-    Ok(NodeData::new(Op::Argsort { axis, descending: into.is_some() }, Inputs::from_iter([values]), levels, DType::I64)
-        .into())
+    Ok(NodeData::new(Op::Argsort { axis, descending: into.is_some() }, only(values), levels, DType::I64).into())
 }
 
 /// `values` at `indices` along the axes that were sorted, which are gone from the indices if they were `dropped`.

@@ -2,7 +2,7 @@
 
 use super::axes::{Axes, Name, Named};
 use super::item::{Item, Items, ToItem};
-use super::{Expr, IntoExpr, State, Value, index};
+use super::{Expr, Frame, IntoExpr, State, Value, index};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site};
@@ -23,7 +23,7 @@ pub trait Structure: Value {
     /// ```
     #[track_caller]
     fn at(&self, items: impl Items) -> Expr {
-        index::at(self.expr(), &items.to_items())
+        self.index_in(&Frame::new(), &items.to_items())
     }
 
     /// Makes `axes` the leading positional axes, and flattens each inner tuple into one.
@@ -111,6 +111,14 @@ pub(crate) fn view(source: Node, map: AffineMap, levels: Levels, site: Site) -> 
     Ok(NodeData::moving(Op::View { map, site }, &source, levels).into())
 }
 
+/// `source` under other levels of the same sizes.
+fn relevelled(source: Node, levels: Levels, site: Site) -> Node {
+    match source.op {
+        Op::Leaf(_) => source.with(|leaf| leaf.levels = levels),
+        _ => NodeData::moving(Op::View { map: AffineMap::from_axes(0..levels.rank()), site }, &source, levels).into(),
+    }
+}
+
 fn relaid(leaf: Node, address: isize, strides: crate::tensor::Strides, levels: Levels) -> Node {
     leaf.with(|data| {
         if let Op::Leaf(leaf) = &mut data.op {
@@ -179,6 +187,14 @@ fn order_when_sized(source: Expr, axes: Named) -> Expr {
 }
 
 pub(super) fn order(source: Node, axes: &Named, site: Site) -> Result<Node> {
+    // The commonest order names every dim as it stands, and so moves nothing.
+    let own = &source.levels.dims;
+    if own.len() == axes.0.len()
+        && own.iter().zip(&axes.0).all(|(own, name)| matches!(name, Name::Dim(dim) if dim == own))
+    {
+        let levels = Levels { dims: Dims::new(), shape: source.levels.sizes()? };
+        return Ok(if source.levels == levels { source } else { relevelled(source, levels, site) });
+    }
     let (named, groups) = axes.resolve_groups(&source.levels)?;
     let dims = source.levels.dims.len();
     let others = |axes: std::ops::Range<usize>| axes.filter(|axis| !named.contains(axis));
@@ -207,14 +223,13 @@ pub(crate) fn rename(source: Node, new: impl Fn(&Dim) -> Dim, site: Site) -> Res
 }
 
 /// Binds every positional axis to a new dim, and gives those dims.
-fn bind_axes(source: Node, site: Site) -> Result<(Node, Dims)> {
+fn bind_axes(source: Node, site: Site) -> (Node, Dims) {
     if source.levels.shape.is_empty() {
-        return Ok((source, Dims::new()));
+        return (source, Dims::new());
     }
     let fresh: Dims = source.levels.shape.iter().map(|&size| Dim::make("axis".into(), Some(size), false)).collect();
     let levels = Levels { dims: source.levels.dims.iter().chain(&fresh).cloned().collect(), shape: Shape::new() };
-    let map = AffineMap::from_axes(0..levels.rank());
-    Ok((view(source, map, levels, site)?, fresh))
+    (relevelled(source, levels, site), fresh)
 }
 
 /// Lets `job`, which knows only dims, work along any axes. Positional axes that it keeps return to their places.
@@ -225,7 +240,7 @@ pub(super) fn along(
     job: impl FnOnce(Expr, &[Dim]) -> Result<Expr>,
 ) -> Result<Node> {
     let axes = axes.resolve(&source.levels)?;
-    let (bound, mut fresh) = bind_axes(source, site)?;
+    let (bound, mut fresh) = bind_axes(source, site);
     let dims: Dims = axes.iter().map(|&axis| bound.levels.dims[axis].clone()).collect();
     let result = job(bound.into(), &dims)?.into_node()?;
     fresh.retain(|dim| result.levels.dims.contains(dim));

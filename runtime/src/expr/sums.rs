@@ -5,7 +5,7 @@ use super::operation::{Operation, exactness, holding, round_node};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::format::{Chop, ExactOp, Format};
-use crate::graph::{Combine, Elementwise, Fold, Inputs, Node, NodeData, Op, Role};
+use crate::graph::{Combine, Elementwise, Fold, Inputs, Node, NodeData, Op, Role, only};
 use crate::limits::MAX_FACTORS;
 use crate::precision::next_key;
 
@@ -36,7 +36,7 @@ impl Operation {
         }
         match self.chop.map(|chop| unrounded(&operand, chop, &mut { MAX_FACTORS })).transpose()?.flatten() {
             Some(product) => Ok(product),
-            None => Ok(self.operands(Inputs::from_iter([operand]))?.swap_remove(0)),
+            None => Ok(self.operands(only(operand))?.swap_remove(0)),
         }
     }
 

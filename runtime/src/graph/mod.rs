@@ -192,12 +192,15 @@ thread_local! {
 }
 
 impl NodeData {
-    /// A node with no marks, which is weak or constant if it has inputs and all of them are.
+    /// A node with no marks, which is constant if it has inputs and all of them are.
     #[inline]
     pub fn new(op: Op, inputs: Inputs, levels: Levels, dtype: DType) -> Self {
-        let fallible = matches!(op, Op::Check { .. }) || inputs.iter().any(|input| input.fallible);
-        let constant = !inputs.is_empty() && inputs.iter().all(|input| input.constant);
-        let serial = inputs.iter().fold(SERIAL.get(), |latest, input| latest.max(input.serial)) + 1;
+        let (mut fallible, mut constant, mut serial) =
+            (matches!(op, Op::Check { .. }), !inputs.is_empty(), SERIAL.get() + 1);
+        for input in &inputs {
+            (fallible, constant, serial) =
+                (fallible | input.fallible, constant & input.constant, serial.max(input.serial + 1));
+        }
         SERIAL.set(serial);
         Self { op, inputs, levels, dtype, marks: Marks::default(), weak: None, constant, fallible, serial }
     }
@@ -205,7 +208,7 @@ impl NodeData {
     /// A node that only moves the values of `input`, and so keeps all that is known of them.
     #[inline]
     pub fn moving(op: Op, input: &Node, levels: Levels) -> Self {
-        let mut data = Self::new(op, Inputs::from_iter([input.clone()]), levels, input.dtype);
+        let mut data = Self::new(op, only(input.clone()), levels, input.dtype);
         (data.marks, data.weak) = (input.marks, input.weak);
         data
     }
@@ -216,16 +219,24 @@ impl NodeData {
         let mut levels = inputs[0].levels.clone();
         for input in &inputs[1..] {
             levels.join(&input.levels.dims, &input.levels.shape)?;
+            check_rank(levels.rank())?;
         }
-        check_rank(levels.rank())?;
         Ok(Self::new(op, inputs, levels, dtype))
     }
 
-    #[inline]
     pub fn leaf(tensor: &Tensor) -> Self {
-        let owner = Owner::Storage(tensor.storage.clone());
-        let leaf = Leaf { owner, address: tensor.address, strides: tensor.strides.clone() };
-        let mut data = Self::new(Op::Leaf(leaf), Inputs::new(), tensor.levels.clone(), tensor.dtype);
+        Self::leaf_over(tensor, tensor.levels.clone())
+    }
+
+    /// The tensor's values under other levels of the same sizes.
+    #[inline]
+    pub fn leaf_over(tensor: &Tensor, levels: Levels) -> Self {
+        let leaf = Leaf {
+            owner: Owner::Storage(tensor.storage.clone()),
+            address: tensor.address,
+            strides: Strides::from_slice(&tensor.strides),
+        };
+        let mut data = Self::new(Op::Leaf(leaf), Inputs::new(), levels, tensor.dtype);
         data.marks = tensor.marks;
         data
     }
@@ -259,6 +270,14 @@ impl NodeData {
     pub fn scatter_domain(&self) -> Result<Levels> {
         gathered_levels(&self.inputs[0].levels, &self.inputs[2..])
     }
+}
+
+/// The inputs of a node that has one.
+#[inline]
+pub(crate) fn only(input: Node) -> Inputs {
+    let mut inputs = Inputs::new();
+    inputs.push(input);
+    inputs
 }
 
 /// The levels of `source` with its trailing axes picked by `indices`.
@@ -321,7 +340,9 @@ impl Drop for NodeData {
             if !input.inputs.is_empty()
                 && let Some(data) = Arc::get_mut(&mut input.0)
             {
-                self.inputs.append(&mut data.inputs);
+                while let Some(earlier) = data.inputs.pop() {
+                    self.inputs.push(earlier);
+                }
             }
         }
     }

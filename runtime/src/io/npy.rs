@@ -76,10 +76,11 @@ fn read_header(source: &mut dyn Read) -> Outcome<Vec<u8>> {
     bytes.resize(start + len, 0);
     source.read_exact(&mut bytes[12..]).map_err(|cause| format!("it is cut short in its header: {cause}"))?;
     let text = String::from_utf8_lossy(&bytes[start..]);
-    if text.matches(['(', '[', '{']).count() > 2 {
+    if text.matches(['(', '[', '{']).count() > 3 || text.contains("[(") {
         return Err("it holds records, not numbers".into());
     }
-    let sizes = text.split(['(', '[']).nth(1).and_then(|rest| rest.split([')', ']']).next()).unwrap_or_default();
+    let sizes =
+        text.rsplit("shape").next().and_then(|rest| rest.split(['(', '[', ')', ']']).nth(1)).unwrap_or_default();
     let sizes: Result<Vec<usize>, _> =
         sizes.split(',').map(str::trim).filter(|size| !size.is_empty()).map(str::parse).collect();
     crate::limits::element_count(&sizes.map_err(|cause| format!("its header's shape is not valid: {cause}"))?)?;

@@ -1,23 +1,43 @@
 //! `exp` and `tanh` in `f32`. Softmax and activations spend their time here, and these beat the library's.
+//!
+//! Each is one long chain of dependent steps, so several vectors take each step together, which keeps the units busy.
 
 use fearless_simd::prelude::*;
+
+use super::vector::{fetch, store};
+use super::{Span, Tile};
 
 /// Adding this leaves a small number's nearest integer in the low bits.
 const SHIFTER: f32 = 12_582_912.0;
 /// ln 2 in two parts; the first is short, so that its multiples are exact.
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+/// `(exp(r) - 1 - r) / r²` for `|r| ≤ ln 2 / 2`, highest power first: a Chebyshev fit, good to 7e-8.
+const SERIES: [f32; 5] = [0.0013926191, 0.008363185, 0.041666556, 0.16666576, 0.5];
+
+/// `$result` for each of the vectors, which the named arrays stand for.
+macro_rules! each {
+    (|$first:ident $(, $other:ident)*| $result:expr) => {{
+        let mut results = $first;
+        for k in 0..results.len() {
+            let ($first, $($other,)*) = ($first[k], $($other[k],)*);
+            results[k] = $result;
+        }
+        results
+    }};
+}
 
 /// Splits `x` as `n ln 2 + r`. Gives `n + SHIFTER` and `exp(r) - 1`.
 #[inline(always)]
-fn reduce<S: Simd>(simd: S, x: S::f32s) -> (S::f32s, S::f32s) {
-    let shifted = x.mul_add(std::f32::consts::LOG2_E, SHIFTER);
-    let n = shifted - SHIFTER;
-    let r = n.mul_add(-LN_2[1], n.mul_add(-LN_2[0], x));
-    let mut series = S::f32s::splat(simd, 1.0 / 5040.0);
-    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0] {
-        series = series.mul_add(r, 1.0 / factorial);
+fn reduce<S: Simd, const N: usize>(x: [S::f32s; N]) -> ([S::f32s; N], [S::f32s; N]) {
+    let shifted = each!(|x| x.mul_add(std::f32::consts::LOG2_E, SHIFTER));
+    let n = each!(|shifted| shifted - SHIFTER);
+    let r = each!(|n, x| n.mul_add(-LN_2[0], x));
+    let r = each!(|n, r| n.mul_add(-LN_2[1], r));
+    let mut series = each!(|r| r.mul_add(SERIES[0], SERIES[1]));
+    for &coefficient in &SERIES[2..] {
+        series = each!(|series, r| series.mul_add(r, coefficient));
     }
-    (shifted, series.mul_add(r * r, r))
+    (shifted, each!(|series, r| series.mul_add(r * r, r)))
 }
 
 /// `2^n`, from `n + SHIFTER`, for `n` in the normal range.
@@ -27,26 +47,61 @@ fn power_of_two<S: Simd>(shifted: S::f32s) -> S::f32s {
 }
 
 #[inline(always)]
-pub(super) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    if x.abs().simd_lt(86.0).all_true() {
-        let (shifted, expm1) = reduce(simd, x);
-        return (expm1 + 1.0) * power_of_two::<S>(shifted);
+fn exp<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
+    let mut is_ordinary = x[0].abs().simd_lt(86.0);
+    for x in &x[1..] {
+        is_ordinary &= x.abs().simd_lt(86.0);
+    }
+    if is_ordinary.all_true() {
+        let (shifted, expm1) = reduce::<S, N>(x);
+        return each!(|expm1, shifted| S::f32s::from_bits((expm1 + 1.0).to_bits() + (shifted.to_bits() << 23u32)));
     }
     // Scaling in two halves reaches the subnormals and infinity, and gives the same bits elsewhere.
-    let vanishes = x.simd_lt(-104.0);
     let zero = S::f32s::splat(simd, 0.0);
-    let (shifted, expm1) = reduce(simd, vanishes.select(zero, x.simd_gt(89.0).select(zero + 89.0, x)));
-    let half = (shifted - SHIFTER).mul_add(0.5, SHIFTER);
-    let other_half = shifted - half + SHIFTER;
-    vanishes.select(zero, (expm1 + 1.0) * power_of_two::<S>(half) * power_of_two::<S>(other_half))
+    let (shifted, expm1) =
+        reduce::<S, N>(each!(|x| x.simd_lt(-104.0).select(zero, x.simd_gt(89.0).select(zero + 89.0, x))));
+    let half = each!(|shifted| (shifted - SHIFTER).mul_add(0.5, SHIFTER));
+    let scaled = each!(|expm1, half, shifted| (expm1 + 1.0)
+        * power_of_two::<S>(half)
+        * power_of_two::<S>(shifted - half + SHIFTER));
+    each!(|x, scaled| x.simd_lt(-104.0).select(zero, scaled))
 }
 
 /// `e / (e + 2)` with `e = exp(2|x|) - 1`, which is accurate near 0 too.
 #[inline(always)]
-pub(super) fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    let twice = (x + x).abs();
-    let (shifted, expm1) = reduce(simd, twice.simd_gt(20.0).select(S::f32s::splat(simd, 20.0), twice));
-    let scale = power_of_two::<S>(shifted);
-    let e = expm1.mul_add(scale, scale - 1.0);
-    (e / (e + 2.0)).copysign(x)
+fn tanh<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
+    let twice = each!(|x| (x + x).abs());
+    let (shifted, expm1) = reduce::<S, N>(each!(|twice| twice.simd_gt(20.0).select(S::f32s::splat(simd, 20.0), twice)));
+    let scale = each!(|shifted| power_of_two::<S>(shifted));
+    let e = each!(|expm1, scale| expm1.mul_add(scale, scale - 1.0));
+    each!(|e, x| (e / (e + 2.0)).copysign(x))
+}
+
+#[inline(always)]
+pub(super) unsafe fn run<S: Simd, const TANH: bool>(simd: S, tile: Tile, [input, output]: [Span; 2]) {
+    let (tile, lanes) = (tile.flattened([input, output].iter()), S::f32s::LEN);
+    for row in tile.rows() {
+        let mut column = 0;
+        macro_rules! vectors {
+            ($count:literal, $lanes_left:expr) => {{
+                let mut x = [S::f32s::splat(simd, 0.0); $count];
+                // SAFETY: the positions are inside the tile, which the caller vouches for.
+                unsafe {
+                    for (k, x) in x.iter_mut().enumerate() {
+                        *x = fetch(simd, input.at(row, column + k * lanes), input.step, $lanes_left);
+                    }
+                    for (k, result) in if TANH { tanh(simd, x) } else { exp(simd, x) }.into_iter().enumerate() {
+                        store(output.at(row, 0) + (4 * (column + k * lanes)) as isize, $lanes_left, result);
+                    }
+                }
+                column += $count * lanes;
+            }};
+        }
+        while column + 4 * lanes <= tile.len {
+            vectors!(4, lanes);
+        }
+        while column < tile.len {
+            vectors!(1, tile.len - column);
+        }
+    }
 }

@@ -4,7 +4,7 @@ use elem_simd_math::{f32x, f64x};
 use fearless_simd::prelude::*;
 
 use super::vector::{Lane, Real, has_fma, map_scalars, map_vectors, patch, splat, with_lane, with_real};
-use super::{Isa, Span, Spans, Tile, dispatch};
+use super::{Isa, Span, Spans, Tile, dispatch, exponential};
 use crate::dtype::DType;
 use crate::graph::Elementwise;
 
@@ -37,12 +37,12 @@ pub(super) unsafe fn apply(isa: Isa, op: Elementwise, dtype: DType, tile: Tile, 
     unsafe {
         match (dtype, op) {
             (DType::I64, _) => map_scalars(tile, spans.first(), spans.last(), |[a, b]| on_integers(op, a, b)),
-            (DType::F32, Elementwise::Exp) => dispatch!(isa, simd => {
-                map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |[x]| [super::exponential::exp(simd, x)]);
-            }),
-            (DType::F32, Elementwise::Tanh) => dispatch!(isa, simd => {
-                map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |[x]| [super::exponential::tanh(simd, x)]);
-            }),
+            (DType::F32, Elementwise::Exp) => {
+                dispatch!(isa, simd => exponential::run::<S, false>(simd, tile, spans.first()))
+            }
+            (DType::F32, Elementwise::Tanh) => {
+                dispatch!(isa, simd => exponential::run::<S, true>(simd, tile, spans.first()))
+            }
             (DType::F32, _) => on_f32(isa, op, tile, spans),
             _ => on_f64(isa, op, tile, spans),
         }
@@ -74,7 +74,7 @@ fn div_mod(a: f64, b: f64) -> (f64, f64) {
 }
 
 macro_rules! float_functions {
-    ($name:ident, $T:ty, $math:ident, exp_limit: $exp_limit:literal, square_limit: $square_limit:literal) => {
+    ($name:ident, $T:ty, $math:ident, exp_limit: $exp_limit:literal, square_limit: $square_limit:literal, angle_limit: $angle_limit:literal) => {
         unsafe fn $name(isa: Isa, op: Elementwise, tile: Tile, spans: Spans) {
             use Elementwise::*;
             use $math::{u05, u10, u35};
@@ -95,7 +95,9 @@ macro_rules! float_functions {
                         return map_scalars(tile, spans.first(), spans.last(), scalar);
                     }
                     map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |x: [<$T as Lane>::Vector<S>; N]| {
-                        [patch(x[0].abs().simd_gt(limit as $T), vector(x), x, &scalar)]
+                        let result = vector(x);
+                        let tested = if N == 1 { x[0] } else { result };
+                        [patch(tested.abs().simd_gt(limit as $T), result, x, &scalar)]
                     });
                 }
             }
@@ -108,7 +110,8 @@ macro_rules! float_functions {
                     }))
                 };
             }
-            // Past `$limit` the vector form overflows early, so the scalar one takes over.
+            // Where the one operand, or the result of two, is past the limit, the vector form overflows early or
+            // loses digits, and the scalar one takes over.
             macro_rules! unary {
                 ($vector:path, $scalar:ident, $limit:expr) => {
                     dispatch!(isa, simd => library(simd, (tile, spans), $limit, #[inline(always)] |[x]| $vector(simd, x), |[x]| libm::$scalar(x)))
@@ -116,7 +119,7 @@ macro_rules! float_functions {
             }
             macro_rules! binary {
                 ($vector:path, $scalar:ident) => {
-                    dispatch!(isa, simd => library(simd, (tile, spans), ANY, #[inline(always)] |[a, b]| $vector(simd, a, b), |[a, b]| libm::$scalar(a, b)))
+                    dispatch!(isa, simd => library(simd, (tile, spans), <$T>::MAX as f64 / 2.0, #[inline(always)] |[a, b]| $vector(simd, a, b), |[a, b]| libm::$scalar(a, b)))
                 };
             }
             const ANY: f64 = f64::INFINITY;
@@ -131,9 +134,9 @@ macro_rules! float_functions {
                     Log2 => unary!(u35::log2, log2, ANY),
                     Log10 => unary!(u10::log10, log10, ANY),
                     Ln1p => unary!(u10::log1p, log1p, $square_limit),
-                    Sin => unary!(u35::sin_deterministic, sin, ANY),
-                    Cos => unary!(u35::cos_deterministic, cos, ANY),
-                    Tan => unary!(u35::tan_deterministic, tan, ANY),
+                    Sin => unary!(u35::sin_deterministic, sin, $angle_limit),
+                    Cos => unary!(u35::cos_deterministic, cos, $angle_limit),
+                    Tan => unary!(u35::tan_deterministic, tan, $angle_limit),
                     Asin => unary!(u35::asin, asin, ANY),
                     Acos => unary!(u35::acos, acos, ANY),
                     Atan => unary!(u35::atan, atan, ANY),
@@ -166,8 +169,8 @@ macro_rules! float_functions {
     };
 }
 
-float_functions!(on_f32, f32, f32x, exp_limit: 88.0, square_limit: 1e18);
-float_functions!(on_f64, f64, f64x, exp_limit: 709.0, square_limit: 1e150);
+float_functions!(on_f32, f32, f32x, exp_limit: 88.0, square_limit: 1e18, angle_limit: 3e4);
+float_functions!(on_f64, f64, f64x, exp_limit: 709.0, square_limit: 1e150, angle_limit: 1e6);
 
 /// `(a + bi) / (c + di)` by the plain formula, and with scaling in the lanes where that leaves the range.
 pub(super) unsafe fn complex_div(isa: Isa, dtype: DType, tile: Tile, [a, b, c, d, re, im]: [Span; 6]) {

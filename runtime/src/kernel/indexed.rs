@@ -1,15 +1,17 @@
 //! Gathers and scatters. An index outside its axis has been reported already, and is clamped here.
 
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Range};
 
+use fearless_simd::prelude::*;
 use num_complex::{Complex32, Complex64};
 
 use super::moves::with_size;
-use super::vector::{read, write};
+use super::rows::of_vectors;
+use super::vector::{Lane, load, prefetch, read, store, with_lane, write};
 use super::{Isa, Span, Spans, Tile, dispatch, exact, functions};
 use crate::dtype::DType;
 use crate::format::ExactOp;
-use crate::graph::Update;
+use crate::graph::{Combine, Update};
 
 /// The axes that indices pick along, and the spans of the indices.
 #[derive(Clone, Copy)]
@@ -28,57 +30,64 @@ impl<'a> Picks<'a> {
         indexed.step == size as isize && (0..self.axes.len()).all(|axis| self.indices.get(axis).step == 0)
     }
 
-    /// The bytes that the indices add to an element's address.
+    /// Calls `visit` with the first of each run of elements of one row, and the bytes that their indices add.
     #[inline(always)]
-    unsafe fn offset(self, row: usize, column: usize) -> isize {
-        let offsets = self.axes.iter().enumerate().map(|(axis, &(stride, len))| {
-            // SAFETY: the caller vouches for the position.
-            let index: u64 = unsafe { read(self.indices.get(axis).at(row, column)) };
-            index.min(len as u64 - 1) as isize * stride
-        });
-        offsets.sum()
+    unsafe fn each_run(
+        self,
+        span_of: impl Fn(usize) -> Span,
+        positions: Range<usize>,
+        mut visit: impl FnMut(usize, &[isize]),
+    ) {
+        const CHUNK: usize = 64;
+        let mut offsets = [0; CHUNK];
+        for first in positions.clone().step_by(CHUNK) {
+            let offsets = &mut offsets[..CHUNK.min(positions.end - first)];
+            for (axis, &(stride, len)) in self.axes.iter().enumerate() {
+                let (span, keeps) = (span_of(axis), -isize::from(axis > 0));
+                let add = |offset: &mut isize, index: u64| {
+                    *offset = (*offset & keeps) + index.min(len as u64 - 1) as isize * stride
+                };
+                // SAFETY: the caller vouches for the positions.
+                unsafe {
+                    match span.step {
+                        8 => offsets
+                            .iter_mut()
+                            .enumerate()
+                            .for_each(|(k, offset)| add(offset, (span.at(0, first) as *const u64).add(k).read())),
+                        _ => offsets
+                            .iter_mut()
+                            .enumerate()
+                            .for_each(|(k, offset)| add(offset, read(span.at(0, first + k)))),
+                    }
+                }
+            }
+            visit(first, offsets);
+        }
+    }
+
+    /// Calls `visit` with the first of each run of rows, and the offset of each.
+    #[inline(always)]
+    unsafe fn each_row(self, tile: Tile, visit: impl FnMut(usize, &[isize])) {
+        // SAFETY: the caller vouches for the tile.
+        unsafe { self.each_run(|axis| self.indices.get(axis).transposed(), tile.rows(), visit) }
     }
 
     /// Calls `visit` with each position of the tile, in order, and its offset.
     #[inline(always)]
     unsafe fn each(self, tile: Tile, mut visit: impl FnMut(usize, usize, isize)) {
-        const CHUNK: usize = 128;
-        let mut offsets = [0; CHUNK];
         for row in tile.rows() {
-            for first in (0..tile.len).step_by(CHUNK) {
-                let offsets = &mut offsets[..CHUNK.min(tile.len - first)];
-                offsets.fill(0);
-                for (axis, &(stride, len)) in self.axes.iter().enumerate() {
-                    let span = self.indices.get(axis);
-                    let indices = span.at(row, first) as *const u64;
-                    let scaled = |index: u64| index.min(len as u64 - 1) as isize * stride;
-                    // SAFETY: the caller vouches for the tile, where indices have a step of 0 or one element.
-                    unsafe {
-                        if span.step == 0 {
-                            let shared = scaled(indices.read());
-                            offsets.iter_mut().for_each(|offset| *offset += shared);
-                        } else {
-                            offsets
-                                .iter_mut()
-                                .enumerate()
-                                .for_each(|(k, offset)| *offset += scaled(indices.add(k).read()));
-                        }
-                    }
-                }
-                offsets.iter().enumerate().for_each(|(k, &offset)| visit(row, first + k, offset));
-            }
+            let along_row = |axis: usize| Span { start: self.indices.get(axis).at(row, 0), ..self.indices.get(axis) };
+            // SAFETY: the caller vouches for the tile.
+            unsafe {
+                self.each_run(
+                    along_row,
+                    0..tile.len,
+                    #[inline(always)]
+                    |first, offsets| (first..).zip(offsets).for_each(|(k, &offset)| visit(row, k, offset)),
+                )
+            };
         }
     }
-}
-
-#[inline(always)]
-fn prefetch(at: isize, bytes: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in (0..bytes.min(1024) as isize).step_by(64) {
-        // SAFETY: a prefetch reads nothing, so any address will do.
-        unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>((at + line) as _) };
-    }
-    let _ = (at, bytes);
 }
 
 pub(super) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
@@ -87,20 +96,89 @@ pub(super) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile
     // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
     unsafe {
         if picks.picks_rows(source, size) {
-            let (bytes, start) = (tile.len * size, |row| source.at(row, 0) + picks.offset(row, 0));
-            for row in tile.first..tile.end + ROWS_AHEAD {
-                if row < tile.end {
-                    prefetch(start(row), bytes);
+            let bytes = tile.len * size;
+            picks.each_row(tile, |first, offsets| {
+                for (row, offset) in (first..).zip(offsets) {
+                    offsets
+                        .get(row - first + ROWS_AHEAD)
+                        .into_iter()
+                        .for_each(|later| prefetch(source.at(row + ROWS_AHEAD, 0) + later, bytes.min(512)));
+                    (output.at(row, 0) as *mut u8).copy_from((source.at(row, 0) + offset) as *const u8, bytes);
                 }
-                if let Some(row) = row.checked_sub(ROWS_AHEAD).filter(|&row| row >= tile.first) {
-                    (output.at(row, 0) as *mut u8).copy_from(start(row) as *const u8, bytes);
-                }
-            }
+            });
         } else {
             with_size!(size, T => dispatch!(isa, _ => {
                 picks.each(tile, #[inline(always)] |row, k, offset| write::<T>(output.at(row, k), read(source.at(row, k) + offset)));
             }));
         }
+    }
+}
+
+/// Combines the rows of a tile into one row of totals, which stay in registers meanwhile. The rows are picked by
+/// indices, if there are any, and are dense.
+pub(super) unsafe fn reduce_columns(
+    isa: Isa,
+    combine: Combine,
+    dtype: DType,
+    axes: &[(isize, usize)],
+    tile: Tile,
+    spans: Spans,
+) {
+    let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
+    let rows = |first: usize, offsets: &[isize]| {
+        let source = Span { start: source.at(first, 0), ..source };
+        // SAFETY: the caller vouches for the tile, and for the picked axes from each of its rows.
+        with_lane!(dtype, T => unsafe {
+            match combine {
+                Combine::Sum => dispatch!(isa, simd => combine_rows::<S, T>(simd, Combine::Sum, source, offsets, totals.start, tile.len)),
+                _ => dispatch!(isa, simd => combine_rows::<S, T>(simd, combine, source, offsets, totals.start, tile.len)),
+            }
+        });
+    };
+    // SAFETY: likewise.
+    unsafe { picks.each_row(tile, rows) }
+}
+
+#[inline(always)]
+unsafe fn combine_rows<S: Simd, T: Lane>(
+    simd: S,
+    combine: Combine,
+    source: Span,
+    offsets: &[isize],
+    totals: isize,
+    len: usize,
+) {
+    let (lanes, mut column) = (T::Vector::<S>::LEN, 0);
+    macro_rules! vectors {
+        ($count:literal, $lanes_left:expr) => {{
+            let at = |start: isize, k: usize| start + ((column + k * lanes) * size_of::<T>()) as isize;
+            let mut held = [T::Vector::<S>::splat(simd, T::default()); $count];
+            // SAFETY: the caller vouches for `len` elements of the totals and of each row.
+            unsafe {
+                for (k, total) in held.iter_mut().enumerate() {
+                    *total = load(simd, at(totals, k), $lanes_left);
+                }
+                for (row, offset) in offsets.iter().enumerate() {
+                    let start = source.at(row, 0) + offset;
+                    for (k, total) in held.iter_mut().enumerate() {
+                        *total = of_vectors(combine, *total, load(simd, at(start, k), $lanes_left));
+                    }
+                }
+                for (k, total) in held.into_iter().enumerate() {
+                    store(at(totals, k), $lanes_left, total);
+                }
+            }
+            column += $count * lanes;
+        }};
+    }
+    while column + 8 * lanes <= len {
+        vectors!(8, lanes);
+    }
+    while column + 2 * lanes <= len {
+        vectors!(2, lanes);
+    }
+    while column < len {
+        vectors!(1, len - column);
     }
 }
 
@@ -143,7 +221,9 @@ pub(super) unsafe fn scatter(
                     );
                 };
                 if by_rows {
-                    tile.rows().for_each(|row| add(row, 0, picks.offset(row, 0), tile.len));
+                    picks.each_row(tile, |first, offsets| {
+                        (first..).zip(offsets).for_each(|(row, &offset)| add(row, 0, offset, tile.len))
+                    });
                 } else {
                     picks.each(tile, |row, k, offset| add(row, k, offset, 1));
                 }
@@ -170,7 +250,7 @@ pub(super) unsafe fn scatter(
 }
 
 #[inline(always)]
-unsafe fn update_each<T>(
+unsafe fn update_each<T: Copy>(
     picks: Picks,
     tile: Tile,
     values: Span,
@@ -178,6 +258,7 @@ unsafe fn update_each<T>(
     by_rows: bool,
     combine: impl Fn(T, T) -> T,
 ) {
+    const CHUNK: usize = 16;
     // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
     unsafe {
         if !by_rows {
@@ -190,12 +271,25 @@ unsafe fn update_each<T>(
                 },
             );
         }
-        for row in tile.rows() {
-            let (totals, values) =
-                ((target.at(row, 0) + picks.offset(row, 0)) as *mut T, values.at(row, 0) as *const T);
-            for k in 0..tile.len {
-                totals.add(k).write(combine(totals.add(k).read(), values.add(k).read()));
-            }
-        }
+        picks.each_row(
+            tile,
+            #[inline(always)]
+            |first, offsets| {
+                for (row, offset) in (first..).zip(offsets) {
+                    let (totals, values) = ((target.at(row, 0) + offset) as *mut T, values.at(row, 0) as *const T);
+                    prefetch(values as isize + 4096, size_of::<T>() * tile.len.min(256));
+                    // Whole arrays become vectors with no test of whether the two overlap.
+                    let whole = tile.len / CHUNK * CHUNK;
+                    for k in (0..whole).step_by(CHUNK) {
+                        let (mut old, new) =
+                            (totals.add(k).cast::<[T; CHUNK]>().read(), values.add(k).cast::<[T; CHUNK]>().read());
+                        (0..CHUNK).for_each(|k| old[k] = combine(old[k], new[k]));
+                        totals.add(k).cast::<[T; CHUNK]>().write(old);
+                    }
+                    (whole..tile.len)
+                        .for_each(|k| totals.add(k).write(combine(totals.add(k).read(), values.add(k).read())));
+                }
+            },
+        );
     }
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::nearest::Nearest;
-use super::vector::{Lane, Real, has_many_registers, load, maximum, minimum, read, splat, store, with_lane};
+use super::vector::{Lane, Real, has_many_registers, load, maximum, minimum, prefetch, read, splat, store, with_lane};
 use super::{Isa, Slot, Span, Tile, dispatch};
 use crate::dtype::DType;
 
@@ -21,6 +21,12 @@ pub(crate) enum Opcode {
     DivInto,
     Max,
     Min,
+    /// These three take the product of two operands, which is rounded before it is used.
+    AddProduct,
+    SubProduct,
+    MulProduct,
+    /// Starts to fetch the operand's block that is `other` bytes on.
+    Prefetch,
     Neg,
     Abs,
     Square,
@@ -47,10 +53,15 @@ impl Opcode {
 pub(crate) struct Instruction {
     pub opcode: Opcode,
     pub slot: Slot,
+    /// The slot of a product's second factor, and otherwise `slot` again; but see [`Opcode::Prefetch`].
+    pub other: Slot,
 }
 
 pub(super) unsafe fn run(isa: Isa, dtype: DType, code: &[Instruction], spans: &[Span], tile: Tile) {
-    let tile = tile.flattened(code.iter().map(|instruction| &spans[instruction.slot as usize]));
+    let operands = code.iter().filter(|instruction| instruction.opcode != Opcode::Prefetch);
+    let tile = tile.flattened(
+        operands.flat_map(|instruction| [instruction.slot, instruction.other]).map(|slot| &spans[slot as usize]),
+    );
     // SAFETY: the caller's contract is passed on.
     with_lane!(dtype, T => dispatch!(isa, simd => unsafe { run_tile::<_, T>(simd, code, spans, tile) }));
 }
@@ -108,7 +119,7 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
 ) {
     let mut registers = [T::Vector::<S>::splat(simd, T::default()); R];
     let width = size_of::<T::Vector<S>>();
-    for &Instruction { opcode, slot } in code {
+    for &Instruction { opcode, slot, other } in code {
         // SAFETY: the caller vouches for the slots, and for this block of each.
         unsafe {
             let span = *spans.get_unchecked(slot as usize);
@@ -136,7 +147,38 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
                     }
                 };
             }
+            macro_rules! with_product {
+                (|$a:ident, $product:ident| $result:expr) => {{
+                    // The planner puts any scalar factor first.
+                    let factor = spans.get_unchecked(other as usize).at(row, column);
+                    let vector = |start: isize, k: usize| start + (k * width) as isize;
+                    if span.step == 0 {
+                        let scalar = T::Vector::<S>::splat(simd, read(at));
+                        unroll!(k < R => {
+                            let ($a, $product) = (registers[k], scalar * load::<S, T::Vector<S>>(simd, vector(factor, k), count));
+                            registers[k] = $result
+                        })
+                    } else {
+                        unroll!(k < R => {
+                            let first: T::Vector<S> = load(simd, vector(at, k), count);
+                            let ($a, $product) = (registers[k], first * load::<S, T::Vector<S>>(simd, vector(factor, k), count));
+                            registers[k] = $result
+                        })
+                    }
+                }};
+            }
             match opcode {
+                Opcode::AddProduct => with_product!(|a, product| a + product),
+                Opcode::SubProduct => with_product!(|a, product| a - product),
+                Opcode::MulProduct => with_product!(|a, product| a * product),
+                Opcode::Prefetch if R > 1 => {
+                    let ahead = at.wrapping_add(other as isize);
+                    match span.step as usize * T::Vector::<S>::LEN {
+                        bytes if bytes == width => prefetch(ahead, R * width),
+                        bytes => prefetch(ahead, R * bytes),
+                    }
+                }
+                Opcode::Prefetch => {}
                 Opcode::Load => binary!(|_a, b| b),
                 Opcode::Store => unroll!(k < R => store(at + (k * width) as isize, count, registers[k])),
                 Opcode::Add => binary!(|a, b| a + b),

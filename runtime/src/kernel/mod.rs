@@ -142,6 +142,8 @@ pub(crate) enum Function {
     Scatter(Update),
     /// Combines each row into its total.
     ReduceRows(Combine),
+    /// A source, any indices of its rows, and one row of totals.
+    ReduceColumns(Combine),
     /// The values and each row's total; writes every partial result.
     ScanRows(Combine),
 }
@@ -182,6 +184,7 @@ impl Call {
                 Function::Gather => indexed::gather(isa, dtype.size(), picked, tile, spans),
                 Function::Scatter(update) => indexed::scatter(isa, update, dtype, picked, tile, spans),
                 Function::ReduceRows(combine) => rows::reduce(isa, combine, dtype, tile, spans.first()),
+                Function::ReduceColumns(combine) => indexed::reduce_columns(isa, combine, dtype, picked, tile, spans),
                 Function::ScanRows(combine) => rows::scan(combine, dtype, tile, spans.first()),
             }
         }
@@ -198,7 +201,10 @@ struct Spans<'a> {
 impl Spans<'_> {
     #[inline(always)]
     fn get(self, position: usize) -> Span {
-        self.table[self.slots[position] as usize]
+        let span = &self.table[self.slots[position] as usize];
+        // The start has just been written, and a wider load of it would wait for every earlier store to finish.
+        // SAFETY: it is a reference.
+        Span { start: unsafe { std::ptr::read_volatile(&span.start) }, ..*span }
     }
 
     #[inline(always)]

@@ -40,7 +40,7 @@ fn of_scalars<T: Lane>(combine: Combine, a: T, b: T) -> T {
 }
 
 #[inline(always)]
-fn of_vectors<S: Simd, V: SimdBase<S>>(combine: Combine, a: V, b: V) -> V {
+pub(super) fn of_vectors<S: Simd, V: SimdBase<S>>(combine: Combine, a: V, b: V) -> V {
     match combine {
         Combine::Sum => a + b,
         Combine::Prod => a * b,

@@ -220,6 +220,18 @@ fn avx2_mask(bytes: usize) -> std::arch::x86_64::__m256i {
     unsafe { WINDOW.as_ptr().add(8 - bytes / 4 % 8).cast::<std::arch::x86_64::__m256i>().read_unaligned() }
 }
 
+/// Starts to bring these bytes into cache.
+#[inline(always)]
+pub(super) fn prefetch(at: isize, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..bytes.div_ceil(64) as isize {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch reads nothing, so any address will do.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(at.wrapping_add(64 * line) as _) };
+    }
+    let _ = (at, bytes);
+}
+
 /// Reads `count` elements of a span from `at`, or its one value if its step is 0.
 #[inline(always)]
 pub(super) unsafe fn fetch<S: Simd, V: SimdBase<S>>(simd: S, at: isize, step: isize, count: usize) -> V {

@@ -10,6 +10,8 @@ use crate::kernel::{Call, Function, Instruction, Opcode, Slot, Stage};
 pub(super) struct Layout {
     /// Whether stages can read or write it where it lies.
     pub is_direct: bool,
+    /// Whether it has one value for a whole row.
+    pub is_scalar: bool,
     pub picked: SmallVec<[(isize, usize); 2]>,
 }
 
@@ -57,6 +59,7 @@ struct Coder<'a> {
     /// Per term: how many readers have yet to run, and where its values are.
     uses: Vec<u32>,
     places: Vec<Option<Slot>>,
+    deferred: Vec<bool>,
     /// The term in the accumulator, while a machine stage is open.
     held: Option<TermId>,
 }
@@ -80,11 +83,12 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
         };
         phases[id] = term.args.iter().fold(own, |phase, &arg| phase.max(phases[arg]));
     }
-    let mut order: Vec<TermId> = (0..terms.list.len()).filter(|&id| uses[id] > 0).collect();
+    let deferred = deferred_products(terms, &uses, layouts);
+    let mut order: Vec<TermId> = (0..terms.list.len()).filter(|&id| uses[id] > 0 && !deferred[id]).collect();
     order.sort_by_key(|&id| phases[id]);
 
     let places = vec![None; terms.list.len()];
-    let mut coder = Coder { terms, layouts, slots, stages: Vec::new(), uses, places, held: None };
+    let mut coder = Coder { terms, layouts, slots, stages: Vec::new(), uses, deferred, places, held: None };
     let mut recurrence = None;
     for (position, &id) in order.iter().enumerate() {
         if phases[id] == 2 && recurrence.is_none() {
@@ -98,6 +102,32 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
         coder.emit(id, order.get(position + 1).copied());
     }
     Code { recurrence: recurrence.unwrap_or(coder.stages.len()), stages: coder.stages }
+}
+
+/// The products that their one reader takes by their factors, which spares the accumulator a trip through memory.
+fn deferred_products(terms: &Terms, uses: &[u32], layouts: &[Layout]) -> Vec<bool> {
+    let mut deferred = vec![false; uses.len()];
+    let is_transient = |id: TermId| matches!(terms.list[id].kind, Kind::Machine(_)) && uses[id] == 1;
+    for (term, _) in terms.list.iter().zip(uses).filter(|(_, uses)| **uses > 0) {
+        let Kind::Machine(opcode @ (Opcode::Add | Opcode::Sub | Opcode::Mul)) = term.kind else { continue };
+        let suits = |&position: &usize| {
+            let (product, other) = (&terms.list[term.args[position]], &terms.list[term.args[1 - position]]);
+            let is_product =
+                matches!(product.kind, Kind::Machine(Opcode::Mul | Opcode::Square)) && uses[term.args[position]] == 1;
+            let has_plain_factors = !product.args.iter().any(|&factor| is_transient(factor))
+                && !product.args.iter().all(|&factor| is_scalar(terms, layouts, factor));
+            is_product
+                && has_plain_factors
+                && matches!(other.kind, Kind::Machine(_))
+                && (position == 1 || opcode != Opcode::Sub)
+        };
+        [1, 0].into_iter().find(suits).into_iter().for_each(|position| deferred[term.args[position]] = true);
+    }
+    deferred
+}
+
+fn is_scalar(terms: &Terms, layouts: &[Layout], id: TermId) -> bool {
+    matches!(terms.list[id].kind, Kind::Load(access) if layouts[access].is_direct && layouts[access].is_scalar)
 }
 
 impl Coder<'_> {
@@ -134,6 +164,9 @@ impl Coder<'_> {
 
     fn machine(&mut self, id: TermId, mut opcode: Opcode) {
         let term = &self.terms.list[id];
+        if let Some(position) = term.args.iter().position(|&arg| self.deferred[arg]) {
+            return self.with_product(id, opcode, term.args[1 - position], term.args[position]);
+        }
         let (mut first, mut second) = (term.args[0], term.args.get(1).copied());
         if let Some(other) = second.filter(|&other| self.held == Some(other) && other != first) {
             (first, second, opcode) = (other, Some(first), opcode.reversed());
@@ -145,6 +178,28 @@ impl Coder<'_> {
         let slot = second.and_then(|second| self.places[second]);
         self.push_instruction(opcode, slot);
         term.args.iter().for_each(|&arg| self.consume(arg));
+        self.held = Some(id);
+    }
+
+    fn with_product(&mut self, id: TermId, opcode: Opcode, first: TermId, product: TermId) {
+        self.hold(first);
+        if self.uses[first] > 1 {
+            self.spill();
+        }
+        let factors = &self.terms.list[product].args;
+        let mut pair = [factors[0], factors[factors.len() - 1]];
+        pair.sort_by_key(|&factor| !is_scalar(self.terms, self.layouts, factor));
+        let opcode = match opcode {
+            Opcode::Add => Opcode::AddProduct,
+            Opcode::Sub => Opcode::SubProduct,
+            _ => Opcode::MulProduct,
+        };
+        if let (Some(Stage::Machine { code, .. }), [Some(slot), Some(other)]) =
+            (self.stages.last_mut(), pair.map(|factor| self.places[factor]))
+        {
+            code.push(Instruction { opcode, slot, other });
+        }
+        factors.iter().chain([&first]).for_each(|&arg| self.consume(arg));
         self.held = Some(id);
     }
 
@@ -221,7 +276,8 @@ impl Coder<'_> {
     fn push_instruction(&mut self, opcode: Opcode, slot: Option<Slot>) {
         if let Some(Stage::Machine { code, .. }) = self.stages.last_mut() {
             // An instruction with no operand names the stage's first, which then costs nothing more to check.
-            code.push(Instruction { opcode, slot: slot.unwrap_or_else(|| code[0].slot) });
+            let slot = slot.unwrap_or_else(|| code[0].slot);
+            code.push(Instruction { opcode, slot, other: slot });
         }
     }
 

@@ -11,7 +11,7 @@ use super::values::{Op, Program, volume};
 use crate::tensor::Shape;
 
 /// The bytes that one block should touch: a share of the L2 cache, and more if it must amortise packing.
-const BLOCK_BYTES: f64 = 160e3;
+const BLOCK_BYTES: f64 = 256e3;
 const PRODUCT_BLOCK_BYTES: f64 = 640e3;
 /// The fewest rows of a matrix product, and of a dense run, that a block may have.
 const MIN_PRODUCT_ROWS: usize = 64;
@@ -153,7 +153,13 @@ impl<'a> Former<'a> {
         }
         joined.push((next, axes));
         let largest = joined[1..].iter().map(|member| self.bytes(member.0)).fold(0.0, f64::max);
-        let is_needed = self.program.is_oversized(largest / 4.0);
+        let temporaries = joined
+            .iter()
+            .flat_map(|member| values_read(&self.steps[member.0]))
+            .filter(|(value, _)| self.producer[*value].is_some());
+        let is_needed = temporaries
+            .into_iter()
+            .any(|(value, _)| self.program.is_oversized(volume(&self.program.values[value].shape)));
         let stays_small = !narrows
             || members.len() == 1
             || self.bytes(next) >= largest

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::terms::{Access, Kind, Place, TermId, Terms};
+use super::terms::{Access, Kind, Place, Term, TermId, Terms};
 use super::values::{Edge, Op, Program, Value, flat_map, identity};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
@@ -22,6 +22,9 @@ pub(super) struct Kernel {
     pub across: Vec<TermId>,
     /// What to run when they run along a folded axis, if they may.
     pub along: Option<Vec<TermId>>,
+    /// What to run in place of `across` if rows run along a folded axis, and the access that the sink reads is dense
+    /// along the lanes, where its indices stay still.
+    pub down: Option<TermId>,
     /// What to run once the totals are complete.
     pub finish: Vec<TermId>,
     /// How totals combine, their type, and how many each element has.
@@ -114,8 +117,23 @@ impl<'a> Lowering<'a> {
         };
         let along = (0..count).map(along).collect();
         self.kernel.along = is_free.then_some(along);
+        self.kernel.down =
+            (is_free && count == 1 && !is_scan).then(|| self.column_sink(inputs[0][0], combine, slots[0])).flatten();
         (self.kernel.across, self.kernel.totals, self.kernel.ordered) =
             (across, Some((combine, lane, count)), is_scan || !is_free);
+    }
+
+    /// The sink that combines rows straight from memory, if `values` are a load or a gather.
+    fn column_sink(&mut self, values: TermId, combine: Combine, totals: usize) -> Option<TermId> {
+        let terms = self.terms();
+        let Term { kind, dtype, mut args } = terms.list[values].clone();
+        match kind {
+            Kind::Load(access) => args.push(terms.add(Kind::Address(access), dtype, &[])),
+            Kind::Call(Function::Gather) => {}
+            _ => return None,
+        }
+        args.push(terms.add(Kind::Address(totals), dtype, &[]));
+        Some(terms.add(Kind::Sink(Function::ReduceColumns(combine)), dtype, &args))
     }
 
     /// Applies a scatter's updates to its home.

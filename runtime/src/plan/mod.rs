@@ -10,6 +10,7 @@ mod import;
 mod loops;
 mod lower;
 mod lower_map;
+mod nest;
 mod order;
 mod product;
 mod sketch;
@@ -18,8 +19,9 @@ mod tasks;
 mod terms;
 mod values;
 
+pub(crate) use nest::{Loop, Nest, TileSide, Totals};
 pub(crate) use sketch::{Bindings, Sketch};
-pub(crate) use tasks::{Buffer, Group, Loop, Nest, Operand, Product, Sort, Task, TileSide, Totals, Work};
+pub(crate) use tasks::{Buffer, Group, Operand, Product, Sort, Task, Work};
 
 use crate::error::Result;
 use values::Program;
@@ -41,9 +43,11 @@ impl Plan {
     pub fn new(sketch: &Sketch) -> Result<Self> {
         // Storing a large intermediate pays if row blocks then keep it small. If not, plan again without.
         let (program, groups) = Self::arrange(sketch, false)?;
-        if program.stores_too_much() {
-            let (program, groups) = Self::arrange(sketch, true)?;
-            return tasks::compile(program, &groups);
+        if program.is_oversized(program.largest_temporary())
+            && let Ok((frugal, groups)) = Self::arrange(sketch, true)
+            && frugal.largest_temporary() < program.largest_temporary()
+        {
+            return tasks::compile(frugal, &groups);
         }
         tasks::compile(program, &groups)
     }

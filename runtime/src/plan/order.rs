@@ -39,7 +39,8 @@ fn exhaustive(factors: &[AxisSet], kept: AxisSet, domain: &[usize]) -> Vec<(usiz
         let splits = parts.filter(|&part| part < subset ^ part).map(|part| {
             (best[part].0 + best[subset ^ part].0 + volume_of(axes[part] | axes[subset ^ part], domain), part)
         });
-        best[subset] = splits.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))).unwrap_or_default();
+        // In a tie, the order written wins.
+        best[subset] = splits.min_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1))).unwrap_or_default();
     }
     fn list(subset: usize, best: &[(f64, usize)], factors: usize, pairs: &mut Vec<(usize, usize)>) -> usize {
         if subset.is_power_of_two() {

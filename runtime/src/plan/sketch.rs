@@ -1,7 +1,5 @@
 //! All that a plan depends on, as flat words: structure, sizes, layout and precision, but no values.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 use super::values::Op;
@@ -76,9 +74,9 @@ impl Sketch {
     ) -> Result<Op> {
         use graph::Op as Graph;
         let levels = &node.levels;
-        let shape = self.put_sizes(levels)?;
+        self.put_domain(levels, &[])?;
         if let Some(op) = leaf_op(node, bindings, frames)? {
-            self.words.extend([SAME_DOMAIN, 0]);
+            self.put(&[SAME_DOMAIN, 0]);
             if let Graph::Leaf(leaf) = &node.op {
                 self.put_list(leaf.strides.iter().map(|&stride| stride as i64));
             }
@@ -88,15 +86,17 @@ impl Sketch {
         let count = inputs.len() as i64;
         let op = match &node.op {
             Graph::View { map, site } => {
-                let sizes: Shape = self.words[shape].iter().map(|&size| size as usize).collect();
-                check_bounds(map, levels, &sizes, &first.sizes()?).map_err(|error| error.at(site))?;
-                self.words.extend([SAME_DOMAIN, 1]);
+                check_bounds(map, levels, first).map_err(|error| error.at(site))?;
+                self.put(&[SAME_DOMAIN, 1]);
                 self.put_map(inputs[0], map);
                 return Ok(Op::View);
             }
             Graph::Reduce { fold, axes, key } => {
-                let kept = (0..first.rank()).filter(|axis| !axes.contains(axis));
-                let order: SmallVec<[usize; 8]> = kept.chain(axes.iter().copied()).collect();
+                let mut order = SmallVec::<[usize; 8]>::new();
+                (0..first.rank())
+                    .filter(|axis| !axes.contains(axis))
+                    .chain(axes.iter().copied())
+                    .for_each(|axis| order.push(axis));
                 self.words.push(order.len() as i64);
                 for &axis in &order {
                     self.words.push(first.size(axis)? as i64);
@@ -135,7 +135,7 @@ impl Sketch {
                     Graph::Concat { axis } => Op::Concat { axis },
                     _ => Op::Reshape,
                 };
-                self.put_sizes(first)?;
+                self.put_domain(first, &[])?;
                 self.words.push(count);
                 inputs.iter().for_each(|&number| self.put_axes(number, (0..first.rank()).map(Some)));
                 return Ok(op);
@@ -150,7 +150,7 @@ impl Sketch {
             Graph::Cast => Op::Cast,
             _ => Op::View,
         };
-        self.words.extend([SAME_DOMAIN, count]);
+        self.put(&[SAME_DOMAIN, count]);
         node.inputs.iter().zip(inputs).for_each(|(input, &number)| self.put_matched(number, &input.levels, levels, 0));
         Ok(op)
     }
@@ -158,14 +158,12 @@ impl Sketch {
     #[inline]
     fn put_list(&mut self, words: impl ExactSizeIterator<Item = i64>) {
         self.words.push(words.len() as i64);
-        self.words.extend(words);
+        words.for_each(|word| self.words.push(word));
     }
 
     #[inline]
-    fn put_sizes(&mut self, levels: &Levels) -> Result<Range<usize>> {
-        let start = self.words.len() + 1;
-        self.put_domain(levels, &[])?;
-        Ok(start..self.words.len())
+    fn put<const N: usize>(&mut self, words: &[i64; N]) {
+        self.words.extend_from_slice(words);
     }
 
     #[inline]
@@ -174,7 +172,7 @@ impl Sketch {
         for dim in &levels.dims {
             self.words.push(dim.resolve()? as i64);
         }
-        self.words.extend(levels.shape.iter().chain(more).map(|&size| size as i64));
+        levels.shape.iter().chain(more).for_each(|&size| self.words.push(size as i64));
         Ok(())
     }
 
@@ -201,7 +199,7 @@ impl Sketch {
         self.words.push(!(input as i64));
         self.put_list(map.offsets.iter().copied());
         self.words.push(3 * map.links.len() as i64);
-        self.words.extend(map.links.iter().flat_map(|link| [link.source.into(), link.target.into(), link.step]));
+        map.links.iter().for_each(|link| self.put(&[link.source.into(), link.target.into(), link.step]));
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {
@@ -241,8 +239,9 @@ pub(super) fn word_of(bits: u64, dtype: DType) -> u64 {
 }
 
 /// A view whose dims had no size when it was made is first checked here.
-fn check_bounds(map: &AffineMap, levels: &Levels, sizes: &[usize], source_sizes: &[usize]) -> Result<()> {
-    let Some((axis, index)) = map.first_outside(source_sizes, sizes) else { return Ok(()) };
+fn check_bounds(map: &AffineMap, levels: &Levels, source: &Levels) -> Result<()> {
+    let source_sizes = source.sizes()?;
+    let Some((axis, index)) = map.first_outside(&source_sizes, &levels.sizes()?) else { return Ok(()) };
     let links = map.links.iter().filter(|link| usize::from(link.source) == axis);
     let dims: Vec<_> = links.filter_map(|link| levels.dims.get(usize::from(link.target))).collect();
     let hint = match dims[..] {

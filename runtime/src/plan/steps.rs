@@ -151,7 +151,7 @@ impl Program {
         let (rank, mut order) = (value.shape.len(), Shape::from_iter(0..value.shape.len()));
         let reads = step.accesses().iter().filter(|access| !access.writes && matches!(access.place, Place::Value(_)));
         let size = |access: &&Access| volume_of(access.map.target_axes() & first_axes(rank), &step.domain) as u64;
-        let Some(leader) = reads.rev().max_by_key(size).filter(|_| step.is_kernel) else { return order };
+        let Some(leader) = reads.rev().max_by_key(size) else { return order };
         let strides = self.locate(leader, step.domain.len()).1;
         // A broadcast axis goes outside, unless its length makes it the better one for lanes.
         let has_long_run = (0..rank).any(|axis| strides[axis] != 0 && value.shape[axis] >= 16);
@@ -164,6 +164,21 @@ impl Program {
                 let fastest = (0..rank).max_by_key(key).unwrap_or(0);
                 if (rank - shared - free..rank - shared).contains(&fastest) {
                     order[rank - shared - free..].rotate_left(free);
+                }
+            }
+            // A small matrix that transforms one axis of a large tensor leaves its new axis where the old one was.
+            Op::Product(_) => {
+                let own = leader.map.target_axes();
+                let [left, right] = [0, 1].map(|k| step.accesses()[k].map.target_axes());
+                let replaced = (rank..step.domain.len()).map(|axis| strides[axis].unsigned_abs()).min().unwrap_or(0);
+                let has_batch = left & right & first_axes(rank) != 0;
+                if !has_batch
+                    && volume_of(own, &step.domain)
+                        >= volume(&value.shape).max(16.0 * volume_of(left ^ right ^ own, &step.domain))
+                {
+                    order.sort_by_key(|&axis| {
+                        Reverse(if own >> axis & 1 == 1 { strides[axis].unsigned_abs() } else { replaced })
+                    });
                 }
             }
             // With no one operand to follow, the order that the axes were written in is the best guess.

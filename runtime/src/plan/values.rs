@@ -233,12 +233,10 @@ impl Program {
         elements > (2.0 * self.largest).max(f64::from(1 << 20))
     }
 
-    pub fn stores_too_much(&self) -> bool {
-        self.values.iter().any(|value| {
-            let is_whole_temporary = |home: &Home| !home.fixed && !matches!(home.buffer, Buffer::Local(_));
-            value.op.is_elementwise()
-                && value.home.as_ref().is_some_and(is_whole_temporary)
-                && self.is_oversized(volume(&value.shape))
-        })
+    /// The elements of the largest temporary that is stored whole.
+    pub fn largest_temporary(&self) -> f64 {
+        let is_whole = |home: &Home| !home.fixed && !matches!(home.buffer, Buffer::Local(_));
+        let temporaries = self.values.iter().filter(|value| value.home.as_ref().is_some_and(is_whole));
+        temporaries.map(|value| volume(&value.shape)).fold(0.0, f64::max)
     }
 }

@@ -83,6 +83,11 @@ impl Settings {
         Self { format: None, ..self }
     }
 
+    /// Whether `F32` and `F64` arithmetic is the hardware's.
+    pub fn is_plain(&self) -> bool {
+        self.format.is_none() && self.accumulate.is_none() && self.products.is_none()
+    }
+
     /// Plain arithmetic, with the same default dtype.
     pub fn plain(self) -> Self {
         Self { dtype: self.dtype, ..Self::DEFAULT }

@@ -5,8 +5,10 @@ use smallvec::{SmallVec, smallvec};
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 
 /// The strides, in elements, of a dense block whose last axis is fastest.
+#[inline]
 pub(crate) fn row_major(sizes: &[usize]) -> Strides {
-    let mut strides: Strides = smallvec![0; sizes.len()];
+    let mut strides = Strides::new();
+    sizes.iter().for_each(|_| strides.push(0));
     let mut stride = 1isize;
     for (slot, &size) in strides.iter_mut().zip(sizes).rev() {
         *slot = stride;

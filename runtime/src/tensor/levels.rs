@@ -11,26 +11,45 @@ pub(crate) type Dims = SmallVec<[Dim; 4]>;
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 
 /// The dims of a value, then its positional axes. An axis number counts through both.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Levels {
     pub dims: Dims,
     pub shape: Shape,
 }
 
+// Every node clones these, and `SmallVec`'s own clone takes several times as long.
+impl Clone for Levels {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::new(&self.dims, &self.shape)
+    }
+}
+
 impl Levels {
-    pub fn positional(shape: &[usize]) -> Self {
-        Self { dims: Dims::new(), shape: Shape::from_slice(shape) }
+    #[inline]
+    pub fn new(dims: &[Dim], shape: &[usize]) -> Self {
+        let mut levels = Self::default();
+        dims.iter().for_each(|dim| levels.dims.push(dim.clone()));
+        shape.iter().for_each(|&size| levels.shape.push(size));
+        levels
     }
 
+    pub fn positional(shape: &[usize]) -> Self {
+        Self::new(&[], shape)
+    }
+
+    #[inline]
     pub fn rank(&self) -> usize {
         self.dims.len() + self.shape.len()
     }
 
+    #[inline]
     pub fn position(&self, dim: &Dim) -> Option<usize> {
         self.dims.iter().position(|own| own == dim)
     }
 
     /// The axis of `dim`, which is added if it is new.
+    #[inline]
     pub fn include(&mut self, dim: &Dim) -> usize {
         self.position(dim).unwrap_or_else(|| {
             self.dims.push(dim.clone());
@@ -43,13 +62,22 @@ impl Levels {
     }
 
     pub fn sizes(&self) -> Result<Shape> {
-        (0..self.rank()).map(|axis| self.size(axis)).collect()
+        let mut sizes = Shape::new();
+        for dim in &self.dims {
+            sizes.push(dim.resolve()?);
+        }
+        self.shape.iter().for_each(|&size| sizes.push(size));
+        Ok(sizes)
     }
 
     /// Adds an operand's axes: dims by identity, and positional axes as NumPy broadcasts them.
+    #[inline]
     pub fn join(&mut self, dims: &[Dim], shape: &[usize]) -> Result<()> {
         for dim in dims {
             self.include(dim);
+        }
+        if shape.is_empty() {
+            return Ok(());
         }
         let fits = |(&a, &b): (&usize, &usize)| a == b || a == 1 || b == 1;
         ensure!(
@@ -69,10 +97,14 @@ impl Levels {
 
     /// The axes that are left without `removed`.
     pub fn without(&self, removed: &[usize]) -> Self {
-        let kept = |axis: usize| !removed.contains(&axis);
-        let dims = self.dims.iter().enumerate().filter(|(axis, _)| kept(*axis));
-        let shape = self.shape.iter().enumerate().filter(|(axis, _)| kept(self.dims.len() + axis));
-        Self { dims: dims.map(|(_, dim)| dim.clone()).collect(), shape: shape.map(|(_, &size)| size).collect() }
+        let mut levels = Self::default();
+        for axis in (0..self.rank()).filter(|axis| !removed.contains(axis)) {
+            match self.dims.get(axis) {
+                Some(dim) => levels.dims.push(dim.clone()),
+                None => levels.shape.push(self.shape[axis - self.dims.len()]),
+            }
+        }
+        levels
     }
 
     /// The axis of `dim`, which must be here.

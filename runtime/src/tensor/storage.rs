@@ -70,6 +70,7 @@ impl Drop for Allocation {
 }
 
 /// Uninitialised memory that returns to the pool.
+#[derive(Default)]
 pub(crate) struct Block(Option<Allocation>);
 
 impl Block {

@@ -1,0 +1,256 @@
+//! A kernel's loops, tile and scratch.
+
+use smallvec::SmallVec;
+
+use super::code::{self, Layout, Slots};
+use super::loops::{self, Arrangement, Run, SHORT_ROW};
+use super::order::{first_axes, volume_of};
+use super::steps::Step;
+use super::tasks::{Buffer, Operand, buffer_of};
+use super::terms::{Kind, Place, TermId};
+use super::values::Program;
+use crate::dtype::DType;
+use crate::graph::Combine;
+use crate::kernel::{Instruction, Opcode, Slot, Span, Stage, Tile};
+use crate::tensor::Strides;
+
+/// The bytes of scratch that one tile should use, to stay in the L1 cache beside its operands.
+const TILE_BYTES: usize = 24 << 10;
+/// The most values that one total takes in a row before it is set aside, which bounds the error of a sum.
+const CHAIN: usize = 256;
+/// An operand of more bytes than this comes from beyond the L2 cache.
+const STREAMED_BYTES: f64 = 1e6;
+
+/// A kernel and its loops.
+pub(crate) struct Nest {
+    pub stages: Vec<Stage>,
+    /// The stages from here on take one row at a time.
+    pub recurrence: usize,
+    pub finish: Vec<Stage>,
+    /// The operands' spans, then the slots'. Totals and slots start at their offset in the scratch.
+    pub spans: Vec<Span>,
+    pub in_scratch: Vec<Slot>,
+    pub scratch_bytes: usize,
+    /// The loops whose turns write apart from each other, slowest first.
+    pub cells: Vec<Loop>,
+    /// The loops whose turns meet in the same results.
+    pub turns: Vec<Loop>,
+    pub tile: Tile,
+    pub totals: Option<Totals>,
+}
+
+pub(crate) struct Loop {
+    pub count: usize,
+    /// The bytes that each moving span advances.
+    pub strides: SmallVec<[(Slot, isize); 4]>,
+    /// The side of the tile that it steps along, and that side's extent in the last turn.
+    pub side: Option<(TileSide, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TileSide {
+    Rows,
+    Lanes,
+}
+
+/// The running totals of one cell, at the start of the scratch.
+#[derive(Clone, Copy)]
+pub(crate) struct Totals {
+    pub combine: Combine,
+    pub dtype: DType,
+    /// How many there are of each part, and how many parts.
+    pub len: usize,
+    pub parts: usize,
+    pub per_row: bool,
+    pub per_lane: bool,
+    /// The most turns to take before setting the totals aside; `None` if their order is fixed.
+    pub chain: Option<usize>,
+}
+
+/// `strides` are each access's, in bytes.
+pub(super) fn compile(
+    program: &Program,
+    step: &Step,
+    domain: &[usize],
+    operands: &[Operand],
+    strides: &[Strides],
+) -> Nest {
+    let arrangement = loops::arrange(step, domain, &loops::streams(program, step, domain));
+    let (Arrangement { lanes, rows, .. }, kernel) = (&arrangement, &step.kernel);
+    let (mut spans, layouts) = lay_out(program, step, &arrangement, strides, domain.len());
+    let mut slots = Slots::new(spans.len());
+    let mut code = code::generate(&kernel.terms, roots(step, &arrangement, &layouts), &layouts, &mut slots);
+    let finish = code::generate(&kernel.terms, &kernel.finish, &layouts, &mut slots).stages;
+
+    let total_bytes =
+        kernel.totals.filter(|_| !lanes.folded && !rows.folded).map_or(0, |(_, dtype, parts)| parts * dtype.size());
+    let tile = tile(&arrangement, slots.sizes.iter().sum::<usize>() + total_bytes, step);
+    let totals = kernel.totals.map(|(combine, dtype, parts)| {
+        let (per_row, per_lane) = (!rows.folded, !lanes.folded);
+        let len = if per_row { tile.end } else { 1 } * if per_lane { tile.len } else { 1 };
+        let chain = (!kernel.ordered).then(|| if per_row { CHAIN } else { CHAIN / tile.end }.max(1));
+        Totals { combine, dtype, len, parts, per_row, per_lane, chain }
+    });
+    add_prefetches(program, step, operands, &spans, tile, &mut code.stages);
+    let (in_scratch, scratch_bytes) = place_in_scratch(step, totals, &slots, tile, &mut spans);
+    let [cells, turns] = loops_of(&arrangement, tile, strides);
+    let recurrence = if rows.folded { code.recurrence } else { code.stages.len() };
+    Nest { stages: code.stages, recurrence, finish, spans, in_scratch, scratch_bytes, cells, turns, tile, totals }
+}
+
+fn stride(strides: &Strides, run: Run) -> isize {
+    run.axis.map_or(0, |axis| strides[axis])
+}
+
+/// Each access's span, and whether stages can use it as it lies.
+fn lay_out(
+    program: &Program,
+    step: &Step,
+    &Arrangement { lanes, rows, .. }: &Arrangement,
+    strides: &[Strides],
+    rank: usize,
+) -> (Vec<Span>, Vec<Layout>) {
+    let joins_rows = lanes.size < SHORT_ROW && rows.size > 4 && !rows.folded && !lanes.folded;
+    let one = |(access, strides): (&super::terms::Access, &Strides)| {
+        let size = buffer_of(program, access).1 as isize;
+        // With one lane, any step will do, and a write needs one that is not 0.
+        let span = Span {
+            start: 0,
+            row: stride(strides, rows),
+            step: if lanes.size == 1 && access.writes { size } else { stride(strides, lanes) },
+        };
+        let (is_scalar, is_dense) =
+            (span.step == 0 && !matches!(access.place, Place::Total(_)), span.row == span.step * lanes.size as isize);
+        let is_direct = (span.step == size || (span.step == 0 && !access.writes)) && (is_dense || !joins_rows);
+        (
+            span,
+            Layout {
+                is_direct,
+                is_scalar,
+                picked: strides[rank..].iter().copied().zip(access.picked.iter().copied()).collect(),
+            },
+        )
+    };
+    step.accesses().iter().zip(strides).map(one).unzip()
+}
+
+/// The form of the kernel that suits the arrangement.
+fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layouts: &[Layout]) -> &'a [TermId] {
+    let (kernel, terms) = (&step.kernel, &step.kernel.terms.list);
+    let reads_whole_rows = |&sink: &TermId| {
+        let args = &terms[sink].args;
+        args[..args.len() - 1].iter().all(|&arg| match terms[arg].kind {
+            Kind::Address(source) => layouts[source].is_direct && !layouts[source].is_scalar,
+            Kind::Load(index) => layouts[index].is_scalar,
+            _ => false,
+        })
+    };
+    // Long rows are better taken one after another, as they lie.
+    let may_go_down = rows.folded && lanes.size <= 512;
+    match (&kernel.along, &kernel.down) {
+        (Some(along), _) if lanes.folded => along,
+        (_, Some(sink)) if may_go_down && reads_whole_rows(sink) => std::slice::from_ref(sink),
+        _ => &kernel.across,
+    }
+}
+
+/// The largest tile whose scratch, at `bytes` per element, stays in cache.
+fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize, step: &Step) -> Tile {
+    let elements = (TILE_BYTES / bytes.max(1)).clamp(256, 8192) / 256 * 256;
+    let most_lanes = match () {
+        () if *transposes && rows.size > 4 => (elements / rows.size.min(32) / 16 * 16).clamp(16, 256),
+        // The totals of a row must stay in cache too.
+        () if rows.folded && !lanes.folded => elements.min(2048),
+        () => elements,
+    };
+    // Even pieces, in whole blocks of the machine where they are that long.
+    let even = lanes.size.div_ceil(lanes.size.div_ceil(most_lanes));
+    let len = even.next_multiple_of(most_lanes.min(256)).min(lanes.size);
+    let most_rows = match step.kernel.ordered {
+        true if rows.folded && lanes.folded && len < lanes.size => 1,
+        false if rows.folded => CHAIN,
+        _ => usize::MAX,
+    };
+    Tile::new((elements / len).clamp(1, most_rows).min(rows.size), len)
+}
+
+/// Has the first machine stage fetch the next tile of each large operand. The CPU fetches ahead only while an
+/// operand is being read, which with several stages is not all the time.
+fn add_prefetches(
+    program: &Program,
+    step: &Step,
+    operands: &[Operand],
+    spans: &[Span],
+    tile: Tile,
+    stages: &mut [Stage],
+) {
+    if stages.len() == 1 {
+        return;
+    }
+    let Some(Stage::Machine { code, .. }) = stages.iter_mut().find(|stage| matches!(stage, Stage::Machine { .. }))
+    else {
+        return;
+    };
+    for (slot, ((access, operand), span)) in step.accesses().iter().zip(operands).zip(spans).enumerate() {
+        let size = buffer_of(program, access).1;
+        let bytes = volume_of(access.map.target_axes() & first_axes(step.domain.len()), &step.domain) * size as f64;
+        let is_streamed = bytes > STREAMED_BYTES
+            && matches!(operand.buffer, Buffer::Source(_) | Buffer::Heap(_) | Buffer::Destination);
+        let ahead = (tile.end * tile.len * size).max(2048);
+        if is_streamed && span.step == size as isize && access.picked.is_empty() {
+            code.push(Instruction { opcode: Opcode::Prefetch, slot: slot as Slot, other: ahead as Slot });
+        }
+    }
+}
+
+/// Gives the totals and the slots their spans, and says which those are and how many bytes they take.
+fn place_in_scratch(
+    step: &Step,
+    totals: Option<Totals>,
+    slots: &Slots,
+    tile: Tile,
+    spans: &mut Vec<Span>,
+) -> (Vec<Slot>, usize) {
+    let (mut placed, mut bytes) = (Vec::new(), 0);
+    if let Some(Totals { dtype, len, parts, per_row, per_lane, .. }) = totals {
+        let (size, row_len) = (dtype.size() as isize, if per_lane { tile.len as isize } else { 1 });
+        for (slot, access) in step.accesses().iter().enumerate() {
+            if let Place::Total(part) = access.place {
+                spans[slot] = Span {
+                    start: (part * len) as isize * size,
+                    row: if per_row { row_len * size } else { 0 },
+                    step: size,
+                };
+                placed.push(slot as Slot);
+            }
+        }
+        bytes = (parts * len * dtype.size()).next_multiple_of(64);
+    }
+    for &size in &slots.sizes {
+        placed.push(spans.len() as Slot);
+        spans.push(Span { start: bytes as isize, row: (tile.len * size) as isize, step: size as isize });
+        // One line more keeps slots from lying a multiple of 4 KB apart, where they would share cache sets.
+        bytes += (tile.end * tile.len * size).next_multiple_of(64) + 64;
+    }
+    (placed, bytes)
+}
+
+/// The loops over cells, and those over turns.
+fn loops_of(arrangement: &Arrangement, tile: Tile, strides: &[Strides]) -> [Vec<Loop>; 2] {
+    let mut loops = [Vec::new(), Vec::new()];
+    let sides =
+        [(arrangement.rows, tile.end, Some(TileSide::Rows)), (arrangement.lanes, tile.len, Some(TileSide::Lanes))];
+    for (run, extent, side) in
+        arrangement.outer.iter().map(|&run| (run, 1, None)).chain(sides).filter(|(run, extent, _)| run.size > *extent)
+    {
+        let moving =
+            (0..).zip(strides).map(|(slot, strides)| (slot, stride(strides, run).wrapping_mul(extent as isize)));
+        let (count, side) = (run.size.div_ceil(extent), side.map(|side| (side, (run.size - 1) % extent + 1)));
+        loops[usize::from(run.folded)].push(Loop {
+            count,
+            strides: moving.filter(|entry| entry.1 != 0).collect(),
+            side,
+        });
+    }
+    loops
+}
