@@ -7,6 +7,7 @@ mod complex;
 mod constructors;
 mod derivatives;
 mod files;
+mod gpt2;
 mod indexing;
 mod inspection;
 mod limits;
