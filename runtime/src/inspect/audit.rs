@@ -38,7 +38,7 @@ pub struct AuditRow {
     pub inherited: f64,
     /// The error against the whole expression in `f64`.
     pub total: f64,
-    /// How far `total` is above that of the worst operand.
+    /// How far `total` is above that of the worst operand. Each counts up to 1, where no digit is left to lose.
     pub growth: f64,
     /// Finite results that are past the format's range.
     pub overflows: usize,
@@ -165,7 +165,7 @@ fn measure(round: Round, forms: &mut Forms) -> Result<AuditRow> {
         .iter()
         .map(|tensor| tensor.item())
         .collect::<Result<Vec<f64>>>()?;
-    let growth = measured[2] - std::mem::replace(&mut forms.upstream, measured[2]);
+    let growth = measured[2].min(1.0) - std::mem::replace(&mut forms.upstream, measured[2]).min(1.0);
     forms.local = written.into_node()?;
     Ok(AuditRow {
         location: round.site,
