@@ -1,5 +1,6 @@
 //! Hunts for cliffs: seeded expressions, shapes, layouts and dtypes, each timed on one thread through every interface
 //! and beside a plain loop and idiomatic ndarray. `cliffs [SEED [CASES [MOST_ELEMENTS]]]` lists the ten worst.
+//! With `CASE` in the environment, it runs the first case whose name has that text for two seconds, for a profiler.
 
 mod families;
 mod inputs;
@@ -51,6 +52,13 @@ fn time<T: Number>(random: &mut fastrand::Rng, most_elements: usize) -> Result<O
         return Ok(None);
     }
     let name = format!("{} {} {}", family.name, T::DTYPE, inputs.description);
+    if let Ok(text) = std::env::var("CASE") {
+        if name.contains(&text) {
+            println!("{name}: {:.1} µs", 1e6 * median_seconds(Duration::from_secs(2), || (family.ours[0])(&inputs)));
+            std::process::exit(0);
+        }
+        return Ok(None);
+    }
     let want = Tensor::from((family.plain)(&inputs));
     let idiomatic: Vec<T> = (family.ndarray)(&inputs).into_iter().collect();
     for got in family.ours.iter().map(|run| run(&inputs)).chain([Ok(Tensor::from(idiomatic))]) {
@@ -75,7 +83,7 @@ fn hunt(seed: usize, cases: usize, most_elements: usize) -> Result<()> {
         "{:62}{:>10}{:>10}{:>10}{:>10}{:>10}{:>8}{:>8}",
         "case (times in µs)", "dims!", "methods", "borrowed", "loop", "ndarray", "/ loop", "spread"
     );
-    while timings.len() < cases {
+    for _ in 0..cases {
         let kinds =
             [time::<f32>, time::<f32>, time::<f32>, time::<f64>, time::<i32>, time::<dimprec::f16>, time::<Complex32>];
         timings.extend(kinds[random.usize(..kinds.len())](&mut random, most_elements)?.inspect(Timing::print));

@@ -1,10 +1,14 @@
 //! Where the model's files come from: a folder, or the Hugging Face hub.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use dimprec::Tensor;
 use dimprec_examples::Outcome;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
+use ureq::Agent;
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::model::Gpt2;
 
@@ -22,20 +26,40 @@ pub fn read_json(path: &Path) -> Outcome<Value> {
     Ok(serde_json::from_str(&read_text(path)?).map_err(|cause| format!("{} is not JSON: {cause}", path.display()))?)
 }
 
+/// The file takes its place only once it is whole. Certificates are checked against the system's own store.
+fn download(url: &str, path: &Path) -> Outcome {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+    let agent = Agent::config_builder().tls_config(tls).timeout_connect(Some(Duration::from_secs(20))).build();
+    let (body, folder) = (agent.new_agent().get(url).call()?.into_body(), path.parent().unwrap_or(path));
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?;
+    let progress = ProgressBar::new(body.content_length().unwrap_or(0)).with_style(style).with_message(url.to_owned());
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    std::io::copy(&mut progress.wrap_read(body.into_reader()), &mut file)?;
+    progress.finish_and_clear();
+    Ok(file.persist(path).map(drop)?)
+}
+
 impl Source<'_> {
-    /// The hub's client keeps what it downloads, and shows a progress bar meanwhile.
+    /// A file from the hub is kept in the user's cache folder.
     fn file(&self, name: &str) -> Outcome<PathBuf> {
-        if Path::new(self.0).is_dir() {
-            return Ok(Path::new(self.0).join(name));
+        let model = self.0;
+        if Path::new(model).is_dir() {
+            return Ok(Path::new(model).join(name));
         }
-        let download = hf_hub::api::sync::ApiBuilder::from_env()
-            .with_progress(true)
-            .build()
-            .and_then(|hub| hub.model(self.0.to_owned()).get(name));
-        let advice = "put config.json, model.safetensors and tokenizer.json from huggingface.co/distilbert/distilgpt2 in a folder, and pass `--model FOLDER`";
-        Ok(download.map_err(|cause| {
-            format!("{} is no folder, and its {name} cannot be downloaded ({cause}); {advice}", self.0)
-        })?)
+        let cache = dirs::cache_dir().ok_or("there is no cache folder to download into; pass `--model FOLDER`")?;
+        let path = cache.join("dimprec-gpt2").join(model.replace(['/', '\\'], "--")).join(name);
+        if !path.is_file() {
+            let hub = std::env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".to_owned());
+            download(&format!("{hub}/{model}/resolve/main/{name}"), &path).map_err(|cause| {
+                format!(
+                    "{model} is no folder, and its {name} cannot be downloaded ({cause}); put config.json, \
+                     model.safetensors and tokenizer.json from huggingface.co/distilbert/distilgpt2 in a folder, and \
+                     pass `--model FOLDER`"
+                )
+            })?;
+        }
+        Ok(path)
     }
 
     pub fn model(&self) -> Outcome<Gpt2> {

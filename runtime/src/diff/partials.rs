@@ -159,8 +159,8 @@ fn elementwise(op: Elementwise, node: &Node, position: usize) -> Result<Term> {
         Atanh => plus(((1 - x) * (x + 1)).recip()),
         Erf => plus((-x.square()).exp() * FRAC_2_SQRT_PI),
         Sigmoid => plus(y * (1 - y)),
-        Sign | Floor | Ceil | Round | Trunc | DivFloor | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Complex
-        | Re | Im | Conj => {
+        Sign | Floor | Ceil | Round | Trunc | DivFloor | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Matches
+        | Complex | Re | Im | Conj => {
             return Err(error!(Invalid, "`{}` has no derivative", op.name()));
         }
     })

@@ -1,6 +1,7 @@
 //! Runs plans: threads, buffers and the plan cache.
 
 mod cache;
+mod copy;
 mod nest;
 mod parallel;
 mod run;
@@ -8,6 +9,7 @@ mod scratch;
 
 use std::sync::Arc;
 
+use self::copy::SmallCopy;
 use crate::error::{Error, Result, error};
 use crate::graph::{Check, FrameId, Node, NodeData, Op};
 use crate::plan::{Bindings, Plan, Sketch};
@@ -16,7 +18,16 @@ use crate::tensor::{Block, Levels, Storage, Tensor, row_major};
 
 /// Computes `roots`, and gives `take` the row-major memory of each in turn.
 #[inline]
-pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], take: impl FnMut(Block)) -> Result<()> {
+pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], mut take: impl FnMut(Block)) -> Result<()> {
+    if let [root] = roots
+        && let Some(copy) = SmallCopy::of(root, frames)
+    {
+        let block = Block::new(copy.len() * root.dtype.size())?;
+        // SAFETY: the block is new, and holds the root's elements.
+        unsafe { copy.run(block.address(), &row_major(&root.levels.sizes()?)) };
+        take(block);
+        return Ok(());
+    }
     cache::with_plan(roots, None, frames, |plan, bindings| {
         // SAFETY: `roots` keeps its own leaves alive, and the sketch has checked the frame of each borrowed one.
         unsafe { run::run(plan, bindings, 0, take) }
@@ -29,6 +40,11 @@ pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], take: impl FnMut(Bloc
 /// `address` and `strides` must be valid for writes over the root's levels, and meet no element twice. Any leaf
 /// that overlaps them must be read only at the element that is written.
 pub(crate) unsafe fn evaluate_into(root: &Node, address: isize, strides: &[isize], frames: &[FrameId]) -> Result<()> {
+    if let Some(copy) = SmallCopy::of(root, frames) {
+        // SAFETY: the caller vouches for the destination.
+        unsafe { copy.run(address, strides) };
+        return Ok(());
+    }
     cache::with_plan(std::slice::from_ref(root), Some(strides), frames, |plan, bindings| {
         // SAFETY: as in `evaluate`, and the caller vouches for the destination.
         unsafe { run::run(plan, bindings, address, drop) }

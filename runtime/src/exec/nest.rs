@@ -9,8 +9,8 @@ use super::run::{Context, Position};
 use super::scratch::Scratch;
 use crate::error::Result;
 use crate::graph::Combine;
-use crate::kernel::{Span, Stage, Tile, combine_totals, fill_identity};
-use crate::plan::{Loop, Nest, Task, TileSide, Totals};
+use crate::kernel::{Span, Stage, Tile, combine_totals, fill_identity, fill_with_nothing};
+use crate::plan::{Loop, Nest, Sums, Task, TileSide, Totals};
 
 /// With fewer cells than this, a long reduction is also cut along its folded axes.
 const MANY_PIECES: usize = 32;
@@ -27,6 +27,10 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
     // The cut depends on sizes alone, so a sum has the same bits on any number of threads.
     let is_long = turns > 1 && cells < MANY_PIECES && task.cost >= THREADED_FROM;
     let Some(totals) = nest.totals.filter(|totals| is_long && totals.chain.is_some()) else {
+        if let Some(sums) = nest.sums.filter(|_| is_long && cells == 1) {
+            // SAFETY: the caller's contract is passed on.
+            return unsafe { run_in_parts(context, task, nest, position, cycles, sums) };
+        }
         return for_each_range(cells, cycles, |range| {
             let mut walker = Walker::new(context, task, nest, position, turns)?;
             for cell in range {
@@ -67,6 +71,39 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
             walker.finish();
         }
     }
+    Ok(())
+}
+
+/// Runs a scatter-add in parts: the first into the target, and each other into sums that are then added to it.
+unsafe fn run_in_parts(
+    context: &Context,
+    task: &Task,
+    nest: &Nest,
+    position: Position,
+    cycles: f64,
+    sums: Sums,
+) -> Result<()> {
+    let (Sums { slot, dtype, len, most_parts }, turns) = (sums, count(&nest.turns));
+    let parts = 1 << most_parts.min(turns).min(MANY_PIECES).ilog2();
+    let bytes = (len * dtype.size()).next_multiple_of(128);
+    let (partials, target) = (Scratch::new((parts - 1) * bytes)?, context.address(&task.operands[slot], position));
+    let partial = |part: usize| partials.address() + ((part - 1) * bytes) as isize;
+    for_each_range(parts, cycles, |range| {
+        range.into_iter().try_for_each(|part| {
+            let mut walker = Walker::new(context, task, nest, position, 1)?;
+            // SAFETY: the caller's contract is passed on, and each partial is laid out as the target is.
+            unsafe {
+                if part > 0 {
+                    walker.spans[slot].start = partial(part);
+                    fill_with_nothing(context.isa, dtype, partial(part), len);
+                }
+                walker.fold(part * turns / parts..(part + 1) * turns / parts, 0);
+            }
+            Ok(())
+        })
+    })?;
+    // SAFETY: as above, and every partial has been written.
+    (1..parts).for_each(|part| unsafe { combine_totals(context.isa, Combine::Sum, dtype, target, partial(part), len) });
     Ok(())
 }
 
@@ -150,6 +187,7 @@ impl<'a> Walker<'a> {
         for (span, operand) in spans.iter_mut().zip(&task.operands) {
             span.start = span.start.wrapping_add(context.address(operand, position));
         }
+
         nest.in_scratch.iter().for_each(|&slot| spans[slot as usize].start += scratch.address());
         Ok(Self {
             context,
@@ -184,8 +222,15 @@ impl<'a> Walker<'a> {
                     return self.absorb(totals, aside);
                 }
                 Some(Totals { combine, dtype, len, parts, .. }) => {
-                    fill_identity(combine, dtype, start, len);
-                    fill_identity(Combine::Sum, dtype, start + (len * dtype.size()) as isize, (parts - 1) * len);
+                    for (part, combine) in [combine, Combine::Sum].into_iter().enumerate().take(parts) {
+                        fill_identity(
+                            self.context.isa,
+                            combine,
+                            dtype,
+                            start + (part * len * dtype.size()) as isize,
+                            len,
+                        );
+                    }
                 }
                 None => {}
             }
@@ -203,7 +248,14 @@ impl<'a> Walker<'a> {
     unsafe fn absorb(&self, totals: Totals, others: isize) {
         // SAFETY: the caller vouches for the others.
         unsafe {
-            combine_totals(totals.combine, totals.dtype, self.scratch.address(), others, totals.parts * totals.len)
+            combine_totals(
+                self.context.isa,
+                totals.combine,
+                totals.dtype,
+                self.scratch.address(),
+                others,
+                totals.parts * totals.len,
+            )
         }
     }
 

@@ -165,8 +165,14 @@ impl Context<'_> {
 unsafe fn run_sort(sort: &Sort, starts: [isize; 2], cycles: f64) -> Result<()> {
     for_each_range(sort.batch.iter().map(|axis| axis.0).product(), cycles, |rows| {
         let mut sorter = Sorter::new(sort.keys, sort.rows[0].0)?;
+        let ((fastest, strides), mut offsets, mut left) =
+            (sort.batch.last().copied().unwrap_or((1, [0; 2])), [0; 2], 0);
         for row in rows {
-            let offsets = offsets(row, &sort.batch);
+            // Short rows cannot afford a division each.
+            (offsets, left) = match left {
+                0 => (self::offsets(row, &sort.batch), fastest - 1 - row % fastest),
+                _ => ([offsets[0] + strides[0], offsets[1] + strides[1]], left - 1),
+            };
             let [values, output] = [0, 1].map(|k| Span { start: starts[k] + offsets[k], row: 0, step: sort.rows[k].1 });
             // SAFETY: the row lies inside the caller's operands, and no two share an output.
             unsafe { sorter.sort(values, sort.rows[0].0, output, sort.rows[1].0, sort.descending) };

@@ -15,7 +15,7 @@ use crate::dtype::DType;
 use crate::error::{Result, Site, ensure, error};
 use crate::exec;
 use crate::format::{ExactOp, Rounding};
-use crate::graph::{Check, Elementwise, FrameId, Inputs, Node, NodeData, Op, Update};
+use crate::graph::{Check, Elementwise, FrameId, Inputs, Node, NodeData, Op, Update, rewrite, visit};
 use crate::precision::{Precision, Settings, next_key};
 use crate::tensor::{AffineMap, Levels, is_one_to_one};
 
@@ -60,7 +60,16 @@ impl Assignment {
     #[must_use]
     pub fn detached(mut self, frame: &Frame) -> Self {
         let detach = |node: Node| if node.constant { Ok(node) } else { computed(node, frame.ids()) };
-        self.value = Expr::of(self.value.into_node().and_then(detach));
+        // An outer product of a row and a column of the target needs only those two copied.
+        let detach_leaves = |node: Node| {
+            let copy = |_: &Node, node: Node| if matches!(node.op, Op::Leaf(_)) { detach(node) } else { Ok(node) };
+            Ok(rewrite(&[node], copy)?.remove(0))
+        };
+        self.value = Expr::of(
+            self.value
+                .into_node()
+                .and_then(|node| if outgrows_its_leaves(&node)? { detach_leaves(node) } else { detach(node) }),
+        );
         for item in self.chain.iter_mut().flatten() {
             if let Kind::Computed(node, edge) = &item.0
                 && Affine::of(node).is_none()
@@ -92,6 +101,17 @@ impl Assignment {
         };
         result.map_err(|error| if error.report().location().is_some() { error } else { error.at(site) })
     }
+}
+
+fn outgrows_its_leaves(root: &Node) -> Result<bool> {
+    let elements = |node: &Node| Ok(node.levels.sizes()?.iter().map(|&size| size as f64).product::<f64>());
+    let mut room = elements(root)? / 4.0 - 1024.0;
+    if room > 0.0 {
+        visit(std::slice::from_ref(root), |node, _| {
+            if matches!(node.op, Op::Leaf(_)) { elements(node).map(|own| room -= own) } else { Ok(()) }
+        })?;
+    }
+    Ok(room > 0.0)
 }
 
 /// A leaf with the values of `node`, and all that is known of them.

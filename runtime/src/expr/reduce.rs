@@ -8,7 +8,7 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::format::ExactOp;
-use crate::graph::{AxisList, Combine, Fold, Node, NodeData, Op, Rule, only};
+use crate::graph::{AxisList, Combine, Elementwise, Fold, Node, NodeData, Op, Rule, only};
 
 /// Operations that combine the entries along axes. Each is one operation: under a chop it is rounded once.
 ///
@@ -188,15 +188,12 @@ fn first_extreme(combine: Combine, values: Expr, axes: &Named) -> Expr {
                     .map(Dim::expr)
                     .zip(dims)
                     .reduce(|(flat, _), (index, dim)| (flat * super::size(dim) + index, dim));
-                // Float lanes hold the index exactly, and are the quicker to compare.
+                // The index takes the lanes of the values, if those hold it exactly.
                 let dtype =
-                    if count <= f64::from(1 << 24) && values.dtype()? == DType::F32 { DType::F32 } else { DType::F64 };
+                    if count > f64::from(1 << 24) { values.dtype()?.promote(DType::F64) } else { values.dtype()? };
                 let index = flat.map_or(0.into(), |flat| flat.0).to(dtype);
-                Ok(values
-                    .eq(extreme)
-                    .select(&index, values.is_nan().select(&index, f64::INFINITY))
-                    .min(dims)
-                    .to(DType::I64))
+                let is_extreme = super::math::map(Elementwise::Matches, [values, extreme]);
+                Ok(is_extreme.select(index, i64::MAX).min(dims).to(DType::I64))
             })
         })
     })

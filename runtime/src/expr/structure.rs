@@ -108,14 +108,15 @@ pub(crate) fn view(source: Node, map: AffineMap, levels: Levels, site: Site) -> 
         let address = leaf.address.wrapping_add(offset.wrapping_mul(source.dtype.size() as isize));
         return Ok(relaid(source, address, strides, levels));
     }
-    Ok(NodeData::moving(Op::View { map, site }, &source, levels).into())
+    Ok(NodeData::moving(Op::View { map, site: Some(site) }, &source, levels).into())
 }
 
 /// `source` under other levels of the same sizes.
-fn relevelled(source: Node, levels: Levels, site: Site) -> Node {
+fn relevelled(source: Node, levels: Levels) -> Node {
     match source.op {
         Op::Leaf(_) => source.with(|leaf| leaf.levels = levels),
-        _ => NodeData::moving(Op::View { map: AffineMap::from_axes(0..levels.rank()), site }, &source, levels).into(),
+        _ => NodeData::moving(Op::View { map: AffineMap::from_axes(0..levels.rank()), site: None }, &source, levels)
+            .into(),
     }
 }
 
@@ -193,7 +194,7 @@ pub(super) fn order(source: Node, axes: &Named, site: Site) -> Result<Node> {
         && own.iter().zip(&axes.0).all(|(own, name)| matches!(name, Name::Dim(dim) if dim == own))
     {
         let levels = Levels { dims: Dims::new(), shape: source.levels.sizes()? };
-        return Ok(if source.levels == levels { source } else { relevelled(source, levels, site) });
+        return Ok(if source.levels == levels { source } else { relevelled(source, levels) });
     }
     let (named, groups) = axes.resolve_groups(&source.levels)?;
     let dims = source.levels.dims.len();
@@ -223,13 +224,13 @@ pub(crate) fn rename(source: Node, new: impl Fn(&Dim) -> Dim, site: Site) -> Res
 }
 
 /// Binds every positional axis to a new dim, and gives those dims.
-fn bind_axes(source: Node, site: Site) -> (Node, Dims) {
+fn bind_axes(source: Node) -> (Node, Dims) {
     if source.levels.shape.is_empty() {
         return (source, Dims::new());
     }
     let fresh: Dims = source.levels.shape.iter().map(|&size| Dim::make("axis".into(), Some(size), false)).collect();
     let levels = Levels { dims: source.levels.dims.iter().chain(&fresh).cloned().collect(), shape: Shape::new() };
-    (relevelled(source, levels, site), fresh)
+    (relevelled(source, levels), fresh)
 }
 
 /// Lets `job`, which knows only dims, work along any axes. Positional axes that it keeps return to their places.
@@ -240,7 +241,7 @@ pub(super) fn along(
     job: impl FnOnce(Expr, &[Dim]) -> Result<Expr>,
 ) -> Result<Node> {
     let axes = axes.resolve(&source.levels)?;
-    let (bound, mut fresh) = bind_axes(source, site);
+    let (bound, mut fresh) = bind_axes(source);
     let dims: Dims = axes.iter().map(|&axis| bound.levels.dims[axis].clone()).collect();
     let result = job(bound.into(), &dims)?.into_node()?;
     fresh.retain(|dim| result.levels.dims.contains(dim));

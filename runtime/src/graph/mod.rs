@@ -59,7 +59,8 @@ pub(crate) enum Op {
     /// The input, at affine functions of this node's indices.
     View {
         map: AffineMap,
-        site: Site,
+        /// The line to blame if it reaches outside the input; `None` if it cannot.
+        site: Option<Site>,
     },
     /// The input, with its positional axes regrouped in row-major order.
     Reshape,

@@ -13,7 +13,7 @@ pub(crate) enum Rule {
 
 /// Calls `$callback` with the table: `Variant method(other operands) Rule "doc";`.
 ///
-/// The rows of `operators` are reached through Rust's operators or other methods.
+/// The rows of `operators` are reached through Rust's operators or other methods. `Matches` is `==`, or a NaN on the left.
 macro_rules! with_operations {
     ($callback:ident) => {
         $callback! {
@@ -66,7 +66,7 @@ macro_rules! with_operations {
             operators {
                 Add "+" Number; Sub "-" Number; Mul "*" Number; Div "/" Float; Rem "%" Number; Neg "neg" Number;
                 Pow "pow" Number; CopySign "copysign" Float; Select "if" Number;
-                Complex "complex" Float; Re "re" Number; Im "im" Number; Conj "conj" Number;
+                Complex "complex" Float; Re "re" Number; Im "im" Number; Conj "conj" Number; Matches "argmax" Test;
             }
         }
     };

@@ -1,8 +1,11 @@
 //! Checks on integers. A kernel cannot stop halfway, so it notes a fault and goes on safely.
 
+use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
 
-use super::vector::{map_scalars, read};
+use fearless_simd::prelude::*;
+
+use super::vector::{map_vectors, read};
 use super::{Isa, Span, Tile, dispatch};
 use crate::graph::Check;
 
@@ -40,19 +43,21 @@ pub(super) unsafe fn check(
     };
     let none_pass = check == Check::Index { len: 0 };
     let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);
-    let any_failed = dispatch!(isa, _ => {
-        let failed = std::cell::Cell::new(false);
-        let pass_on = |[x]: [i64; 1]| {
-            failed.set(failed.get() | fails(x));
-            x
-        };
+    // The zeros that fill a short vector may raise a false alarm.
+    let may_have_failed = dispatch!(isa, simd => {
+        let furthest = Cell::new(<S as Simd>::u64s::splat(simd, 0));
         // SAFETY: the caller's contract is passed on.
-        unsafe { map_scalars(tile, [input], output, pass_on) };
-        failed.get()
+        unsafe {
+            map_vectors(simd, tile, [input], [output], #[inline(always)] |[x]: [<S as Simd>::u64s; 1]| {
+                furthest.set(furthest.get().max(x - first as u64));
+                [x]
+            });
+        }
+        none_pass || furthest.get().reduce_max() > last.wrapping_sub(first) as u64
     });
-    if any_failed {
+    if may_have_failed {
         // SAFETY: the positions are inside the tile.
         let values = tile.rows().flat_map(|row| (0..tile.len).map(move |k| unsafe { read(output.at(row, k)) }));
-        faults.report(number, values.filter(|&x| fails(x)).min().unwrap_or_default());
+        values.filter(|&x| fails(x)).min().into_iter().for_each(|least| faults.report(number, least));
     }
 }

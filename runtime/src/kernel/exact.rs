@@ -66,6 +66,11 @@ unsafe fn run<S: Simd, V: SimdFloat<S, Element: Real>, const OPERANDS: usize>(
             [output],
             #[inline(always)]
             |[a, b, c, draw]: [V; 4]| {
+                if OPERANDS == 0
+                    && let Some(rounded) = grid.round_inside(a, draw)
+                {
+                    return [rounded];
+                }
                 let (b, c) = (if OPERANDS >= 2 { b } else { a }, if OPERANDS == 3 { c } else { a });
                 let (rounded, doubtful) = if OPERANDS == 0 {
                     grid.round::<S, false>(a, a, draw)
@@ -146,6 +151,8 @@ fn mul_add<S: Simd, V: SimdFloat<S, Element: Real>>(a: V, b: V, c: V, down: bool
 /// A chop's constants, in lanes.
 struct Grid<V> {
     chop: Chop,
+    /// Whether [`Self::round_inside`] knows the chop.
+    is_ordinary: bool,
     lowest_binade: V,
     highest_binade: V,
     /// Half the steps in one binade, and the step of the binade of 1.
@@ -164,8 +171,11 @@ impl<V> Grid<V> {
         V: SimdFloat<S, Element: Real>,
     {
         let format = chop.format();
+        let has_short_way =
+            matches!(chop.rounding, Rounding::Stochastic | Rounding::Up | Rounding::Down | Rounding::TowardZero);
         Self {
             chop,
+            is_ordinary: has_short_way && !chop.flushes() && format.has_negative_zero(),
             lowest_binade: splat(simd, pow2(format.min_exponent())),
             highest_binade: splat(simd, pow2(format.max_exponent())),
             half_steps: splat(simd, pow2(format.fraction_bits() - 1)),
@@ -174,6 +184,39 @@ impl<V> Grid<V> {
             overflow: [splat(simd, chop.overflow(false)), splat(simd, chop.overflow(true))],
             infinity: [splat(simd, chop.infinity(false)), splat(simd, chop.infinity(true))],
         }
+    }
+
+    /// The binade that a magnitude is rounded in, and twice its reciprocal, which is always a normal number.
+    #[inline(always)]
+    fn binade_of<S: Simd>(&self, x: V) -> (V, V)
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let binade = binade(x).max(self.lowest_binade).min(self.highest_binade);
+        (binade, V::from_bits(splat::<S, V>(x.token(), f64::INFINITY).to_bits() - binade.to_bits()))
+    }
+
+    /// A shorter way for the commonest modes, if no lane is past the range.
+    #[inline(always)]
+    fn round_inside<S: Simd>(&self, x: V, draw: V) -> Option<V>
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        if !self.is_ordinary || !x.abs().simd_le(self.limit[0]).all_true() {
+            return None;
+        }
+        let (binade, scale) = self.binade_of(x);
+        let steps = x * scale * self.half_steps;
+        let whole = match self.chop.rounding {
+            Rounding::Stochastic => {
+                let whole = steps.abs().floor();
+                draw.simd_lt(steps.abs() - whole).select(whole + splat::<S, V>(x.token(), 1.0), whole).copysign(x)
+            }
+            Rounding::Up => steps.ceil(),
+            Rounding::Down => steps.floor(),
+            _ => steps.trunc(),
+        };
+        Some(whole * self.step * binade)
     }
 
     /// Rounds `x + lost`, or `x` alone unless `LOSSY`. Also gives the lanes that it cannot decide.
@@ -193,9 +236,7 @@ impl<V> Grid<V> {
         let is_below = if LOSSY { lost.simd_lt(zero) } else { doubtful };
         let last_bit = one.to_bits() >> (V::Element::BITS as u32 - 3);
         let truncated = is_below.select(V::from_bits(magnitude.to_bits() - last_bit), magnitude);
-        let binade = binade(truncated).max(self.lowest_binade).min(self.highest_binade);
-        // Twice the reciprocal, which unlike the reciprocal is always a normal number.
-        let scale = V::from_bits(infinite.to_bits() - binade.to_bits());
+        let (binade, scale) = self.binade_of(truncated);
         let steps = magnitude * scale * self.half_steps;
 
         let mut whole = steps.floor();

@@ -4,8 +4,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::{fetch, store};
-use super::{Span, Tile};
+use super::vector::each;
 
 /// Adding this leaves a small number's nearest integer in the low bits.
 const SHIFTER: f32 = 12_582_912.0;
@@ -13,18 +12,6 @@ const SHIFTER: f32 = 12_582_912.0;
 const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 /// `(exp(r) - 1 - r) / r²` for `|r| ≤ ln 2 / 2`, highest power first: a Chebyshev fit, good to 7e-8.
 const SERIES: [f32; 5] = [0.0013926191, 0.008363185, 0.041666556, 0.16666576, 0.5];
-
-/// `$result` for each of the vectors, which the named arrays stand for.
-macro_rules! each {
-    (|$first:ident $(, $other:ident)*| $result:expr) => {{
-        let mut results = $first;
-        for k in 0..results.len() {
-            let ($first, $($other,)*) = ($first[k], $($other[k],)*);
-            results[k] = $result;
-        }
-        results
-    }};
-}
 
 /// Splits `x` as `n ln 2 + r`. Gives `n + SHIFTER` and `exp(r) - 1`.
 #[inline(always)]
@@ -47,7 +34,7 @@ fn power_of_two<S: Simd>(shifted: S::f32s) -> S::f32s {
 }
 
 #[inline(always)]
-fn exp<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
+pub(super) fn exp<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
     let mut is_ordinary = x[0].abs().simd_lt(86.0);
     for x in &x[1..] {
         is_ordinary &= x.abs().simd_lt(86.0);
@@ -69,39 +56,10 @@ fn exp<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
 
 /// `e / (e + 2)` with `e = exp(2|x|) - 1`, which is accurate near 0 too.
 #[inline(always)]
-fn tanh<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
+pub(super) fn tanh<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
     let twice = each!(|x| (x + x).abs());
     let (shifted, expm1) = reduce::<S, N>(each!(|twice| twice.simd_gt(20.0).select(S::f32s::splat(simd, 20.0), twice)));
     let scale = each!(|shifted| power_of_two::<S>(shifted));
     let e = each!(|expm1, scale| expm1.mul_add(scale, scale - 1.0));
     each!(|e, x| (e / (e + 2.0)).copysign(x))
-}
-
-#[inline(always)]
-pub(super) unsafe fn run<S: Simd, const TANH: bool>(simd: S, tile: Tile, [input, output]: [Span; 2]) {
-    let (tile, lanes) = (tile.flattened([input, output].iter()), S::f32s::LEN);
-    for row in tile.rows() {
-        let mut column = 0;
-        macro_rules! vectors {
-            ($count:literal, $lanes_left:expr) => {{
-                let mut x = [S::f32s::splat(simd, 0.0); $count];
-                // SAFETY: the positions are inside the tile, which the caller vouches for.
-                unsafe {
-                    for (k, x) in x.iter_mut().enumerate() {
-                        *x = fetch(simd, input.at(row, column + k * lanes), input.step, $lanes_left);
-                    }
-                    for (k, result) in if TANH { tanh(simd, x) } else { exp(simd, x) }.into_iter().enumerate() {
-                        store(output.at(row, 0) + (4 * (column + k * lanes)) as isize, $lanes_left, result);
-                    }
-                }
-                column += $count * lanes;
-            }};
-        }
-        while column + 4 * lanes <= tile.len {
-            vectors!(4, lanes);
-        }
-        while column < tile.len {
-            vectors!(1, tile.len - column);
-        }
-    }
 }

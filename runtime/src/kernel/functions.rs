@@ -3,8 +3,8 @@
 use elem_simd_math::{f32x, f64x};
 use fearless_simd::prelude::*;
 
-use super::vector::{Lane, Real, has_fma, map_scalars, map_vectors, patch, splat, with_lane, with_real};
-use super::{Isa, Span, Spans, Tile, dispatch, exponential};
+use super::vector::{Lane, Real, has_fma, map_scalars, map_vectors, patch, with_lane};
+use super::{Isa, Span, Spans, Tile, dispatch};
 use crate::dtype::DType;
 use crate::graph::Elementwise;
 
@@ -13,6 +13,8 @@ pub(crate) enum Comparison {
     Less,
     AtMost,
     Equal,
+    /// Equal, or the first is NaN.
+    Matches,
 }
 
 pub(super) unsafe fn select(isa: Isa, comparison: Comparison, dtype: DType, tile: Tile, spans: [Span; 5]) {
@@ -25,6 +27,7 @@ pub(super) unsafe fn select(isa: Isa, comparison: Comparison, dtype: DType, tile
                     Comparison::Less => a.simd_lt(b),
                     Comparison::AtMost => a.simd_le(b),
                     Comparison::Equal => a.simd_eq(b),
+                    Comparison::Matches => a.simd_eq(b) | !a.simd_eq(a),
                 };
                 [holds.select(yes, no)]
             });
@@ -37,12 +40,6 @@ pub(super) unsafe fn apply(isa: Isa, op: Elementwise, dtype: DType, tile: Tile, 
     unsafe {
         match (dtype, op) {
             (DType::I64, _) => map_scalars(tile, spans.first(), spans.last(), |[a, b]| on_integers(op, a, b)),
-            (DType::F32, Elementwise::Exp) => {
-                dispatch!(isa, simd => exponential::run::<S, false>(simd, tile, spans.first()))
-            }
-            (DType::F32, Elementwise::Tanh) => {
-                dispatch!(isa, simd => exponential::run::<S, true>(simd, tile, spans.first()))
-            }
             (DType::F32, _) => on_f32(isa, op, tile, spans),
             _ => on_f64(isa, op, tile, spans),
         }
@@ -73,10 +70,16 @@ fn div_mod(a: f64, b: f64) -> (f64, f64) {
     (if quotient == 0.0 { 0f64.copysign(a / b) } else { quotient }, remainder)
 }
 
+/// `libm` gives a number for some operands below -1.
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+}
+
 macro_rules! float_functions {
     ($name:ident, $T:ty, $math:ident, exp_limit: $exp_limit:literal, square_limit: $square_limit:literal, angle_limit: $angle_limit:literal) => {
         unsafe fn $name(isa: Isa, op: Elementwise, tile: Tile, spans: Spans) {
             use Elementwise::*;
+            use libm::{acos, asin, asinh, atan, atanh, cos, cosh, erf, exp, exp2, expm1, log, log1p, log2, log10, sin, sinh, tan, tanh};
             use $math::{u05, u10, u35};
 
             #[inline(always)]
@@ -113,8 +116,8 @@ macro_rules! float_functions {
             // Where the one operand, or the result of two, is past the limit, the vector form overflows early or
             // loses digits, and the scalar one takes over.
             macro_rules! unary {
-                ($vector:path, $scalar:ident, $limit:expr) => {
-                    dispatch!(isa, simd => library(simd, (tile, spans), $limit, #[inline(always)] |[x]| $vector(simd, x), |[x]| libm::$scalar(x)))
+                ($vector:path, $scalar:path, $limit:expr) => {
+                    dispatch!(isa, simd => library(simd, (tile, spans), $limit, #[inline(always)] |[x]| $vector(simd, x), |[x]| $scalar(x)))
                 };
             }
             macro_rules! binary {
@@ -160,7 +163,7 @@ macro_rules! float_functions {
                         (if op == Rem { remainder } else { quotient }) as $T
                     }),
                     Add | Sub | Mul | Div | Neg | Abs | Sqrt | Rsqrt | Maximum | Minimum | Sign | Sigmoid | Relu
-                    | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Select | Complex | Re | Im | Conj | Exp | Tanh => {
+                    | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Matches | Select | Complex | Re | Im | Conj | Exp | Tanh => {
                         unreachable!("`{}` is lowered to other stages", op.name())
                     }
                 }
@@ -171,44 +174,3 @@ macro_rules! float_functions {
 
 float_functions!(on_f32, f32, f32x, exp_limit: 88.0, square_limit: 1e18, angle_limit: 3e4);
 float_functions!(on_f64, f64, f64x, exp_limit: 709.0, square_limit: 1e150, angle_limit: 1e6);
-
-/// `(a + bi) / (c + di)` by the plain formula, and with scaling in the lanes where that leaves the range.
-pub(super) unsafe fn complex_div(isa: Isa, dtype: DType, tile: Tile, [a, b, c, d, re, im]: [Span; 6]) {
-    #[inline(always)]
-    fn divide<S: Simd, V: SimdFloat<S, Element: Real>>(parts @ [a, b, c, d]: [V; 4]) -> [V; 2] {
-        let simd = a.token();
-        let bound = crate::format::pow2(-V::Element::MIN_EXPONENT / 3);
-        let (low, high, zero): (V, V, V) = (splat(simd, 1.0 / bound), splat(simd, bound), splat(simd, 0.0));
-        let (top, bottom, norm) = (a.abs() + b.abs(), c.abs() + d.abs(), c * c + d * d);
-        let is_safe = (top + bottom).simd_lt(high) & bottom.simd_gt(low) & (top.simd_gt(low) | top.simd_eq(zero));
-        let part = |k: usize| move |parts: [V::Element; 4]| Real::of(scaled_div(parts.map(Real::get))[k]);
-        [
-            patch(!is_safe, (a * c + b * d) / norm, parts, &part(0)),
-            patch(!is_safe, (b * c - a * d) / norm, parts, &part(1)),
-        ]
-    }
-    with_real!(dtype, T => dispatch!(isa, simd => {
-        // SAFETY: the caller's contract is passed on.
-        unsafe { map_vectors(simd, tile, [a, b, c, d], [re, im], #[inline(always)] |x: [<T as Lane>::Vector<S>; 4]| divide(x)) }
-    }));
-}
-
-/// Smith's division, whose infinities and NaNs are NumPy's, on operands scaled to near 1.
-pub(super) fn scaled_div([a, b, c, d]: [f64; 4]) -> [f64; 2] {
-    if c == 0.0 && d == 0.0 {
-        return [a / c.abs(), b / c.abs()];
-    }
-    let exponent = |x: f64, y: f64| {
-        Some(x.abs().max(y.abs())).filter(|size| size.is_finite()).map_or(0, |size| libm::frexp(size).1)
-    };
-    let (top, bottom) = (exponent(a, b), exponent(c, d));
-    let [a, b, c, d] = [(a, top), (b, top), (c, bottom), (d, bottom)].map(|(x, shift)| libm::scalbn(x, -shift));
-    let parts = if c.abs() >= d.abs() {
-        let ratio = d / c;
-        [a + b * ratio, b - a * ratio].map(|part| part / (c + d * ratio))
-    } else {
-        let ratio = c / d;
-        [a * ratio + b, b * ratio - a].map(|part| part / (d + c * ratio))
-    };
-    parts.map(|part| libm::scalbn(part, top - bottom))
-}

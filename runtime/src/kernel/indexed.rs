@@ -8,10 +8,13 @@ use num_complex::{Complex32, Complex64};
 use super::moves::with_size;
 use super::rows::of_vectors;
 use super::vector::{Lane, load, prefetch, read, store, with_lane, write};
-use super::{Isa, Span, Spans, Tile, dispatch, exact, functions};
+use super::{Isa, Span, Spans, Tile, complex, dispatch, exact};
 use crate::dtype::DType;
 use crate::format::ExactOp;
 use crate::graph::{Combine, Update};
+
+/// How many picked rows are on their way into cache at once.
+const ROWS_AHEAD: usize = 16;
 
 /// The axes that indices pick along, and the spans of the indices.
 #[derive(Clone, Copy)]
@@ -91,7 +94,6 @@ impl<'a> Picks<'a> {
 }
 
 pub(super) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
-    const ROWS_AHEAD: usize = 8;
     let (source, output, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
     // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
     unsafe {
@@ -125,18 +127,15 @@ pub(super) unsafe fn reduce_columns(
     spans: Spans,
 ) {
     let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
-    let rows = |first: usize, offsets: &[isize]| {
-        let source = Span { start: source.at(first, 0), ..source };
-        // SAFETY: the caller vouches for the tile, and for the picked axes from each of its rows.
-        with_lane!(dtype, T => unsafe {
-            match combine {
-                Combine::Sum => dispatch!(isa, simd => combine_rows::<S, T>(simd, Combine::Sum, source, offsets, totals.start, tile.len)),
-                _ => dispatch!(isa, simd => combine_rows::<S, T>(simd, combine, source, offsets, totals.start, tile.len)),
-            }
-        });
-    };
-    // SAFETY: likewise.
-    unsafe { picks.each_row(tile, rows) }
+    macro_rules! combining {
+        ($combine:expr) => {
+            with_lane!(dtype, T => dispatch!(isa, simd => picks.each_row(tile, #[inline(always)] |first, offsets| {
+                combine_rows::<S, T>(simd, $combine, Span { start: source.at(first, 0), ..source }, offsets, totals.start, tile.len);
+            })))
+        };
+    }
+    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its rows.
+    unsafe { if combine == Combine::Sum { combining!(Combine::Sum) } else { combining!(combine) } }
 }
 
 #[inline(always)]
@@ -150,32 +149,37 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
 ) {
     let (lanes, mut column) = (T::Vector::<S>::LEN, 0);
     macro_rules! vectors {
-        ($count:literal, $lanes_left:expr) => {{
+        ($count:literal, $count_left:expr) => {{
+            let left = |k: usize| usize::saturating_sub($count_left, k * lanes);
             let at = |start: isize, k: usize| start + ((column + k * lanes) * size_of::<T>()) as isize;
             let mut held = [T::Vector::<S>::splat(simd, T::default()); $count];
             // SAFETY: the caller vouches for `len` elements of the totals and of each row.
             unsafe {
                 for (k, total) in held.iter_mut().enumerate() {
-                    *total = load(simd, at(totals, k), $lanes_left);
+                    *total = load(simd, at(totals, k), left(k));
                 }
                 for (row, offset) in offsets.iter().enumerate() {
                     let start = source.at(row, 0) + offset;
+                    if let Some(later) = offsets.get(row + ROWS_AHEAD).filter(|_| source.row == 0) {
+                        prefetch(at(source.start + later, 0), $count * size_of::<T::Vector<S>>());
+                    }
                     for (k, total) in held.iter_mut().enumerate() {
-                        *total = of_vectors(combine, *total, load(simd, at(start, k), $lanes_left));
+                        *total = of_vectors(combine, *total, load(simd, at(start, k), left(k)));
                     }
                 }
                 for (k, total) in held.into_iter().enumerate() {
-                    store(at(totals, k), $lanes_left, total);
+                    store(at(totals, k), left(k), total);
                 }
             }
             column += $count * lanes;
         }};
     }
     while column + 8 * lanes <= len {
-        vectors!(8, lanes);
+        vectors!(8, 8 * lanes);
     }
-    while column + 2 * lanes <= len {
-        vectors!(2, lanes);
+    // Several vectors at once hide the latency of each step, even if the last of them are short or empty.
+    while column + lanes < len {
+        vectors!(4, len - column);
     }
     while column < len {
         vectors!(1, len - column);
@@ -198,7 +202,7 @@ pub(super) unsafe fn scatter(
         };
     }
     let quotient = |a: Complex64, b: Complex64| {
-        let [re, im] = functions::scaled_div([a.re, a.im, b.re, b.im]);
+        let [re, im] = complex::scaled_div([a.re, a.im, b.re, b.im]);
         Complex64::new(re, im)
     };
     // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.

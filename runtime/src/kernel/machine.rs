@@ -3,65 +3,13 @@
 use fearless_simd::prelude::*;
 
 use super::nearest::Nearest;
-use super::vector::{Lane, Real, has_many_registers, load, maximum, minimum, prefetch, read, splat, store, with_lane};
-use super::{Isa, Slot, Span, Tile, dispatch};
+use super::packing::{Halved, load_half, store_half};
+use super::vector::{Real, has_many_registers, load, load_part, maximum, minimum, read, store, store_part, with_lane};
+use super::{Instruction, Isa, Opcode, Span, Tile, dispatch, exponential};
 use crate::dtype::DType;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Opcode {
-    Load,
-    Store,
-    Add,
-    Sub,
-    /// The operand minus the accumulator.
-    SubFrom,
-    Mul,
-    Div,
-    /// The operand over the accumulator.
-    DivInto,
-    Max,
-    Min,
-    /// These three take the product of two operands, which is rounded before it is used.
-    AddProduct,
-    SubProduct,
-    MulProduct,
-    /// Starts to fetch the operand's block that is `other` bytes on.
-    Prefetch,
-    Neg,
-    Abs,
-    Square,
-    Sqrt,
-    /// The operand is the constants of [`Nearest::InRange`].
-    RoundInRange,
-    /// The operand is the constants of [`Nearest::FullRange`].
-    RoundFullRange,
-}
-
-impl Opcode {
-    /// The same operation with the accumulator as its right operand.
-    pub fn reversed(self) -> Self {
-        match self {
-            Self::Sub => Self::SubFrom,
-            Self::Div => Self::DivInto,
-            symmetric => symmetric,
-        }
-    }
-}
-
-/// An operation, and the slot of its other operand; any slot if it has none.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Instruction {
-    pub opcode: Opcode,
-    pub slot: Slot,
-    /// The slot of a product's second factor, and otherwise `slot` again; but see [`Opcode::Prefetch`].
-    pub other: Slot,
-}
-
 pub(super) unsafe fn run(isa: Isa, dtype: DType, code: &[Instruction], spans: &[Span], tile: Tile) {
-    let operands = code.iter().filter(|instruction| instruction.opcode != Opcode::Prefetch);
-    let tile = tile.flattened(
-        operands.flat_map(|instruction| [instruction.slot, instruction.other]).map(|slot| &spans[slot as usize]),
-    );
+    let tile = tile.flattened(code.iter().flat_map(|instruction| instruction.slots).map(|slot| &spans[slot as usize]));
     // SAFETY: the caller's contract is passed on.
     with_lane!(dtype, T => dispatch!(isa, simd => unsafe { run_tile::<_, T>(simd, code, spans, tile) }));
 }
@@ -71,27 +19,33 @@ unsafe fn run_tile<S: Simd, T: Registers>(simd: S, code: &[Instruction], spans: 
     let lanes = T::Vector::<S>::LEN;
     for row in tile.rows() {
         let mut column = 0;
-        macro_rules! blocks {
-            ($vectors:literal) => {
-                while column + $vectors * lanes <= tile.len {
-                    // SAFETY: the block is inside the tile.
-                    unsafe { run_block::<S, T, $vectors>(simd, code, spans, row, column, lanes) };
-                    column += $vectors * lanes;
-                }
-            };
+        macro_rules! block {
+            ($vectors:literal, $count:expr) => {{
+                // SAFETY: no more than is left of the row is touched.
+                unsafe { run_block::<S, T, $vectors>(simd, code, spans, row, column, $count) };
+                column += $vectors * lanes;
+            }};
         }
         if const { has_many_registers::<S>() } {
-            blocks!(16);
-            blocks!(4);
-        } else {
-            blocks!(8);
+            while column + 16 * lanes <= tile.len {
+                block!(16, 16 * lanes);
+            }
+        }
+        while column + 8 * lanes <= tile.len {
+            block!(8, 8 * lanes);
+        }
+        while column + lanes < tile.len && (const { has_masks::<S>() } || column + 4 * lanes <= tile.len) {
+            block!(4, if const { has_masks::<S>() } { tile.len - column } else { 4 * lanes });
         }
         while column < tile.len {
-            // SAFETY: only what is left of the row is touched.
-            unsafe { run_block::<S, T, 1>(simd, code, spans, row, column, tile.len - column) };
-            column += lanes;
+            block!(1, tile.len - column);
         }
     }
+}
+
+/// Whether part of a vector is as quick to load and store as the whole.
+const fn has_masks<S: Simd>() -> bool {
+    size_of::<S::f32s>() == 64
 }
 
 /// Repeats `$body` for `$k` in `0..$count`, unrolled so that each array element can live in a register.
@@ -107,7 +61,7 @@ macro_rules! unroll {
     )*}};
 }
 
-/// Runs the code on `R` vectors, each of `count` lanes or a whole one.
+/// Runs the code on `count` elements, or on `R` vectors if that is fewer.
 #[inline(always)]
 unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
     simd: S,
@@ -118,12 +72,25 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
     count: usize,
 ) {
     let mut registers = [T::Vector::<S>::splat(simd, T::default()); R];
-    let width = size_of::<T::Vector<S>>();
-    for &Instruction { opcode, slot, other } in code {
+    let (width, lanes) = (size_of::<T::Vector<S>>(), T::Vector::<S>::LEN);
+    let left = |k: usize| count.saturating_sub(k * lanes);
+    // Hidden from the optimiser, which would otherwise prepare the masks of every instruction for each short block.
+    let rare_count = || if R < 8 { std::hint::black_box(count) } else { count };
+    for &Instruction { opcode, is_scalar, slots: [slot, other] } in code {
         // SAFETY: the caller vouches for the slots, and for this block of each.
         unsafe {
             let span = *spans.get_unchecked(slot as usize);
             let at = span.at(row, column);
+            macro_rules! get {
+                ($start:expr, $k:ident) => {{
+                    let at = $start + ($k * width) as isize;
+                    if const { R < 8 && has_masks::<S>() } {
+                        load_part::<S, T::Vector<S>>(simd, at, left($k).min(lanes))
+                    } else {
+                        load::<S, T::Vector<S>>(simd, at, left($k))
+                    }
+                }};
+            }
             macro_rules! unary {
                 (|$a:ident| $result:expr) => {
                     unroll!(k < R => { let $a = registers[k]; registers[k] = $result })
@@ -137,11 +104,11 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
             }
             macro_rules! binary {
                 (|$a:ident, $b:ident| $result:expr) => {
-                    if span.step == 0 {
+                    if is_scalar {
                         with_scalar!(read(at), |$a, $b| $result)
                     } else {
                         unroll!(k < R => {
-                            let ($a, $b): (_, T::Vector<S>) = (registers[k], load(simd, at + (k * width) as isize, count));
+                            let ($a, $b): (_, T::Vector<S>) = (registers[k], get!(at, k));
                             registers[k] = $result
                         })
                     }
@@ -151,41 +118,107 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
                 (|$a:ident, $product:ident| $result:expr) => {{
                     // The planner puts any scalar factor first.
                     let factor = spans.get_unchecked(other as usize).at(row, column);
-                    let vector = |start: isize, k: usize| start + (k * width) as isize;
-                    if span.step == 0 {
+                    if is_scalar {
                         let scalar = T::Vector::<S>::splat(simd, read(at));
                         unroll!(k < R => {
-                            let ($a, $product) = (registers[k], scalar * load::<S, T::Vector<S>>(simd, vector(factor, k), count));
+                            let ($a, $product) = (registers[k], scalar * get!(factor, k));
                             registers[k] = $result
                         })
                     } else {
                         unroll!(k < R => {
-                            let first: T::Vector<S> = load(simd, vector(at, k), count);
-                            let ($a, $product) = (registers[k], first * load::<S, T::Vector<S>>(simd, vector(factor, k), count));
+                            let first: T::Vector<S> = get!(at, k);
+                            let ($a, $product) = (registers[k], first * get!(factor, k));
                             registers[k] = $result
                         })
                     }
                 }};
             }
+            macro_rules! each_part {
+                ($k:ident, $left:ident => $body:expr) => {{
+                    let count = rare_count();
+                    unroll!($k < R => { let $left = count.saturating_sub($k * lanes); $body })
+                }};
+            }
+            macro_rules! widen {
+                ($convert:ident) => {
+                    if is_scalar {
+                        with_scalar!(T::$convert(simd, load_half::<S, T>(at, 1))[0], |_a, b| b)
+                    } else {
+                        each_part!(k, left => registers[k] = T::$convert(simd, load_half::<S, T>(at + (k * width / 2) as isize, left)))
+                    }
+                };
+            }
+            macro_rules! narrow {
+                ($convert:ident) => {
+                    each_part!(k, left => store_half::<S, T>(at + (k * width / 2) as isize, left, T::$convert::<S>(registers[k])))
+                };
+            }
+            macro_rules! part {
+                ($part:literal, $unzip:ident) => {
+                    if is_scalar {
+                        with_scalar!(read::<[T; 2]>(at)[$part], |_a, b| b)
+                    } else {
+                        each_part!(k, left => {
+                            let low: T::Vector<S> = load(simd, at + (2 * k * width) as isize, 2 * left);
+                            let high: T::Vector<S> = load(simd, at + ((2 * k + 1) * width) as isize, (2 * left).saturating_sub(lanes));
+                            registers[k] = low.$unzip(high)
+                        })
+                    }
+                };
+            }
+            // For a function that takes several vectors through each of its steps together.
+            macro_rules! together {
+                ($most:literal, |$x:ident| $results:expr) => {
+                    if const { R == 1 } {
+                        together!(@in 1, |$x| $results)
+                    } else if const { R < $most || !has_many_registers::<S>() } {
+                        together!(@in 4, |$x| $results)
+                    } else {
+                        together!(@in $most, |$x| $results)
+                    }
+                };
+                (@in $size:literal, |$x:ident| $results:expr) => {
+                    unroll!(@each group, R.div_ceil($size), {
+                        let mut $x = [registers[0]; $size];
+                        for k in 0..$size {
+                            $x[k] = registers[($size * group + k) % R];
+                        }
+                        for (k, result) in $results.into_iter().enumerate() {
+                            registers[($size * group + k) % R] = result;
+                        }
+                    }, 0 1 2 3)
+                };
+            }
             match opcode {
                 Opcode::AddProduct => with_product!(|a, product| a + product),
                 Opcode::SubProduct => with_product!(|a, product| a - product),
                 Opcode::MulProduct => with_product!(|a, product| a * product),
-                Opcode::Prefetch if R > 1 => {
-                    let ahead = at.wrapping_add(other as isize);
-                    match span.step as usize * T::Vector::<S>::LEN {
-                        bytes if bytes == width => prefetch(ahead, R * width),
-                        bytes => prefetch(ahead, R * bytes),
-                    }
-                }
-                Opcode::Prefetch => {}
                 Opcode::Load => binary!(|_a, b| b),
-                Opcode::Store => unroll!(k < R => store(at + (k * width) as isize, count, registers[k])),
+                Opcode::Store if const { R < 8 && has_masks::<S>() } => {
+                    unroll!(k < R => store_part(at + (k * width) as isize, left(k).min(lanes), registers[k]))
+                }
+                Opcode::Store => unroll!(k < R => store(at + (k * width) as isize, left(k), registers[k])),
+                Opcode::Spill => unroll!(k < R => store(at + (k * width) as isize, lanes, registers[k])),
+                Opcode::Widen => widen!(widen),
+                Opcode::Narrow => narrow!(narrow),
+                Opcode::WidenBf16 if const { size_of::<T>() == 4 } => widen!(widen_bf16),
+                Opcode::NarrowBf16 if const { size_of::<T>() == 4 } => narrow!(narrow_bf16),
+                Opcode::LoadRe if T::IS_FLOAT => part!(0, unzip_low),
+                Opcode::LoadIm if T::IS_FLOAT => part!(1, unzip_high),
+                Opcode::Join if T::IS_FLOAT => {
+                    let re = spans.get_unchecked(other as usize).at(row, column);
+                    each_part!(k, left => {
+                        let reals: T::Vector<S> = if is_scalar { SimdBase::splat(simd, read(re)) } else { load(simd, re + (k * width) as isize, left) };
+                        let (low, high) = reals.interleave(registers[k]);
+                        store(at + (2 * k * width) as isize, 2 * left, low);
+                        store(at + ((2 * k + 1) * width) as isize, (2 * left).saturating_sub(lanes), high)
+                    })
+                }
                 Opcode::Add => binary!(|a, b| a + b),
                 Opcode::Sub => binary!(|a, b| a - b),
                 Opcode::SubFrom => binary!(|a, b| b - a),
                 Opcode::Mul => binary!(|a, b| a * b),
-                Opcode::Div => match (span.step == 0).then(|| read::<T>(at).exact_reciprocal()).flatten() {
+                Opcode::Div => match is_scalar.then(|| read::<T>(at).exact_reciprocal()).flatten() {
                     Some(reciprocal) => with_scalar!(reciprocal, |a, b| a * b),
                     None => binary!(|a, b| T::divide::<S>(a, b)),
                 },
@@ -196,21 +229,27 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
                 Opcode::Abs => unary!(|a| a.abs()),
                 Opcode::Square => unary!(|a| a * a),
                 Opcode::Sqrt => unary!(|a| T::sqrt::<S>(a)),
+                Opcode::Exp => together!(8, |x| T::exponential::<S, false, _>(simd, x)),
+                Opcode::Tanh => together!(8, |x| T::exponential::<S, true, _>(simd, x)),
                 Opcode::RoundInRange => {
                     let constants = read(at);
-                    unary!(|a| T::round_in_range(simd, a, constants));
+                    together!(4, |x| T::round_in_range::<S, _>(x, constants));
                 }
                 Opcode::RoundFullRange => {
                     let constants = read(at);
-                    unary!(|a| T::round_full_range(simd, a, constants));
+                    unary!(|a| T::round_full_range::<S>(a, constants));
                 }
+                // No program for this lane type holds these.
+                Opcode::WidenBf16 | Opcode::NarrowBf16 | Opcode::LoadRe | Opcode::LoadIm | Opcode::Join => {}
             }
         }
     }
 }
 
 /// The instructions that only floats have. No program for integers holds one.
-trait Registers: Lane {
+trait Registers: Halved {
+    const IS_FLOAT: bool = false;
+
     #[inline(always)]
     fn exact_reciprocal(self) -> Option<Self> {
         None
@@ -227,12 +266,17 @@ trait Registers: Lane {
     }
 
     #[inline(always)]
-    fn round_in_range<S: Simd>(_: S, a: Self::Vector<S>, _: [f64; 5]) -> Self::Vector<S> {
-        a
+    fn exponential<S: Simd, const TANH: bool, const N: usize>(_: S, x: [Self::Vector<S>; N]) -> [Self::Vector<S>; N] {
+        x
     }
 
     #[inline(always)]
-    fn round_full_range<S: Simd>(_: S, a: Self::Vector<S>, _: u64) -> Self::Vector<S> {
+    fn round_in_range<S: Simd, const N: usize>(x: [Self::Vector<S>; N], _: [f64; 5]) -> [Self::Vector<S>; N] {
+        x
+    }
+
+    #[inline(always)]
+    fn round_full_range<S: Simd>(a: Self::Vector<S>, _: u64) -> Self::Vector<S> {
         a
     }
 }
@@ -240,8 +284,12 @@ trait Registers: Lane {
 impl Registers for i64 {}
 
 macro_rules! float_registers {
-    ($($type:ty),*) => {$(
+    ($($type:ty { $($own:tt)* })*) => {$(
         impl Registers for $type {
+            const IS_FLOAT: bool = true;
+
+            $($own)*
+
             #[inline(always)]
             fn exact_reciprocal(self) -> Option<Self> {
                 let is_power_of_two = self.is_normal() && self.to_bits().trailing_zeros() >= Self::FRACTION_BITS as u32;
@@ -259,16 +307,24 @@ macro_rules! float_registers {
             }
 
             #[inline(always)]
-            fn round_in_range<S: Simd>(simd: S, a: Self::Vector<S>, [b, c, d, e, f]: [f64; 5]) -> Self::Vector<S> {
-                Nearest::in_range(a, [splat(simd, b), splat(simd, c), splat(simd, d), splat(simd, e), splat(simd, f)])
+            fn round_in_range<S: Simd, const N: usize>(x: [Self::Vector<S>; N], constants: [f64; 5]) -> [Self::Vector<S>; N] {
+                Nearest::in_range(x, constants)
             }
 
             #[inline(always)]
-            fn round_full_range<S: Simd>(simd: S, a: Self::Vector<S>, dropped: u64) -> Self::Vector<S> {
-                Nearest::full_range(a, SimdBase::splat(simd, dropped as _))
+            fn round_full_range<S: Simd>( a: Self::Vector<S>, dropped: u64) -> Self::Vector<S> {
+                Nearest::full_range(a, dropped as u32 % 64)
             }
         }
     )*};
 }
 
-float_registers!(f32, f64);
+float_registers! {
+    f32 {
+        #[inline(always)]
+        fn exponential<S: Simd, const TANH: bool, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32s; N] {
+            if TANH { exponential::tanh(simd, x) } else { exponential::exp(simd, x) }
+        }
+    }
+    f64 {}
+}

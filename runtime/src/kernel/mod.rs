@@ -4,6 +4,7 @@
 //! type, and no other thread writes what it reads or touches what it writes. The planner keeps it.
 
 mod checks;
+mod complex;
 mod convert;
 mod exact;
 mod exponential;
@@ -14,6 +15,8 @@ mod isa;
 mod machine;
 mod moves;
 mod nearest;
+mod opcode;
+mod packing;
 mod pairwise;
 mod random;
 mod rows;
@@ -26,9 +29,10 @@ pub(crate) use gemm::{Matrices, Pairing, multiply};
 pub use isa::InstructionSet;
 pub(crate) use isa::Isa;
 use isa::dispatch;
-pub(crate) use machine::{Instruction, Opcode};
+pub(crate) use moves::{ONE_PLANE, Planes};
 pub(crate) use nearest::Nearest;
-pub(crate) use rows::{combine_totals, fill_identity};
+pub(crate) use opcode::{ACCUMULATOR_BYTES, Instruction, Opcode};
+pub(crate) use rows::{combine_totals, fill_identity, fill_with_nothing};
 use smallvec::SmallVec;
 pub(crate) use sort::Sorter;
 
@@ -94,6 +98,12 @@ pub(crate) enum Stage {
         dtype: DType,
         code: Vec<Instruction>,
     },
+    /// Copies elements of `size` bytes between any two layouts.
+    Move {
+        size: usize,
+        slots: [Slot; 2],
+        planes: Planes,
+    },
     Call(Call),
 }
 
@@ -111,11 +121,6 @@ pub(crate) struct Call {
 /// A stage with a loop of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Function {
-    /// Copies between any two layouts.
-    Move,
-    /// Two outputs: the parts of complex numbers.
-    Split,
-    Join,
     Convert {
         from: DType,
     },
@@ -128,8 +133,8 @@ pub(crate) enum Function {
     /// `if a ? b { c } else { d }`.
     Select(Comparison),
     Math(Elementwise),
-    /// Two outputs, from the parts of two numbers.
-    ComplexDiv,
+    /// One of `+ - * /`, on whole complex numbers.
+    Complex(Elementwise),
     /// The operands, then a draw.
     Exact(ExactOp, Chop),
     /// The value, then an `F64` draw.
@@ -155,6 +160,9 @@ impl Stage {
         unsafe {
             match self {
                 Self::Machine { dtype, code } => machine::run(isa, *dtype, code, spans, tile),
+                Self::Move { size, slots, planes } => {
+                    moves::copy(isa, *size, tile, *planes, Spans { table: spans, slots }.first())
+                }
                 Self::Call(call) => call.run(isa, spans, tile, faults),
             }
         }
@@ -168,16 +176,13 @@ impl Call {
         // SAFETY: the caller's contract is passed on.
         unsafe {
             match self.function {
-                Function::Move => moves::copy(isa, dtype.size(), tile, spans.first()),
-                Function::Split => moves::split(isa, dtype, tile, spans.first()),
-                Function::Join => moves::join(isa, dtype, tile, spans.first()),
                 Function::Convert { from } => convert::convert(isa, from, dtype, tile, spans.first()),
                 Function::ConvertToOdd => convert::to_odd(tile, spans.first()),
                 Function::Count => random::count(isa, dtype, tile, spans.first()),
                 Function::Random => random::draw(isa, dtype, tile, spans.first()),
                 Function::Select(comparison) => functions::select(isa, comparison, dtype, tile, spans.first()),
                 Function::Math(op) => functions::apply(isa, op, dtype, tile, spans),
-                Function::ComplexDiv => functions::complex_div(isa, dtype, tile, spans.first()),
+                Function::Complex(op) => complex::compute(isa, op, dtype, tile, spans.first()),
                 Function::Exact(op, chop) => exact::compute(isa, op, chop, dtype, tile, spans),
                 Function::Flip(chop) => exact::flip(chop, dtype, tile, spans.first()),
                 Function::Check(check, number) => checks::check(isa, check, number, faults, tile, spans.first()),

@@ -2,9 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::{Lane, Real, fetch, load, map_scalars, read, store, with_real, write};
+use super::vector::{Lane, fetch, load, map_scalars, store};
 use super::{Isa, Span, Tile, dispatch};
-use crate::dtype::DType;
 
 /// Runs `$body` with `$T` naming a plain type of `$size` bytes.
 macro_rules! with_size {
@@ -18,7 +17,12 @@ macro_rules! with_size {
 
 pub(super) use with_size;
 
-pub(super) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [from, to]: [Span; 2]) {
+/// Two loops around a tile, slowest first: the count of each, and its bytes in the source and in the target.
+pub(crate) type Planes = [(usize, [isize; 2]); 2];
+
+pub(crate) const ONE_PLANE: Planes = [(1, [0; 2]); 2];
+
+pub(super) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [outer, inner]: Planes, [from, to]: [Span; 2]) {
     let [mut from, mut to] = [from, to].map(|span| Span { start: span.at(tile.first, 0), ..span });
     let mut tile = Tile::new(tile.end - tile.first, tile.len).flattened([from, to].iter());
     let unit = size as isize;
@@ -26,14 +30,27 @@ pub(super) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [from, to]: [Span; 
     if tile.end > 1 && (tile.len == 1 || (to.step != unit && to.row == unit)) {
         (from, to, tile) = (from.transposed(), to.transposed(), Tile::new(tile.len, tile.end));
     }
+    macro_rules! each_plane {
+        (|$from:ident, $to:ident| $copy:expr) => {
+            for i in 0..outer.0 as isize {
+                for j in 0..inner.0 as isize {
+                    let $from = Span { start: from.start + i * outer.1[0] + j * inner.1[0], ..from };
+                    let $to = Span { start: to.start + i * outer.1[1] + j * inner.1[1], ..to };
+                    $copy;
+                }
+            }
+        };
+    }
     // SAFETY: the caller's contract is passed on. The lane types only carry bits.
     unsafe {
         match size {
-            4 if to.step == unit => dispatch!(isa, simd => copy_lanes::<_, f32>(simd, tile, from, to)),
-            8 if to.step == unit && to.start % 8 == 0 && from.start % 8 == 0 => {
-                dispatch!(isa, simd => copy_lanes::<_, f64>(simd, tile, from, to));
+            4 if to.step == unit => {
+                dispatch!(isa, simd => each_plane!(|from, to| copy_lanes::<_, f32>(simd, tile, from, to)))
             }
-            _ => with_size!(size, T => map_scalars(tile, [from], to, |[x]: [T; 1]| x)),
+            8 if to.step == unit && to.start % 8 == 0 && from.start % 8 == 0 => {
+                dispatch!(isa, simd => each_plane!(|from, to| copy_lanes::<_, f64>(simd, tile, from, to)));
+            }
+            _ => with_size!(size, T => each_plane!(|from, to| map_scalars(tile, [from], to, |[x]: [T; 1]| x))),
         }
     }
 }
@@ -53,7 +70,15 @@ unsafe fn copy_lanes<S: Simd, T: Lane>(simd: S, tile: Tile, from: Span, to: Span
             }
         } else if from.row == unit && tile.end > 4 && tile.len <= 4 && to.row == unit * tile.len as isize {
             match tile.len {
-                2 => interleave::<T, 2>(tile.end, from, to),
+                2 => {
+                    for row in tile.rows().step_by(lanes) {
+                        let count = tile.end - row;
+                        let first: T::Vector<S> = load(simd, from.at(row, 0), count);
+                        let (low, high) = first.interleave(load::<S, T::Vector<S>>(simd, from.at(row, 1), count));
+                        store(to.at(row, 0), 2 * count, low);
+                        store(to.at(row + lanes / 2, 0), (2 * count).saturating_sub(lanes), high);
+                    }
+                }
                 3 => interleave::<T, 3>(tile.end, from, to),
                 _ => interleave::<T, 4>(tile.end, from, to),
             }
@@ -61,7 +86,13 @@ unsafe fn copy_lanes<S: Simd, T: Lane>(simd: S, tile: Tile, from: Span, to: Span
             for column in (0..tile.len).step_by(lanes) {
                 for row in tile.rows().step_by(lanes) {
                     let [from, to] = [from, to].map(|span| Span { start: span.at(row, column), ..span });
-                    transpose::<S, T::Vector<S>>(simd, tile.end - row, tile.len - column, from, to);
+                    match (tile.end - row, tile.len - column) {
+                        // Constant sizes spare a whole square its masks.
+                        (rows, len) if rows.min(len) >= lanes => {
+                            transpose::<S, T::Vector<S>>(simd, lanes, lanes, from, to)
+                        }
+                        (rows, len) => transpose::<S, T::Vector<S>>(simd, rows, len, from, to),
+                    }
                 }
             }
         } else {
@@ -117,48 +148,6 @@ unsafe fn transpose<S: Simd, V: SimdBase<S>>(simd: S, rows: usize, len: usize, f
         if k < rows {
             // SAFETY: the row is inside the tile.
             unsafe { store(to.at(k, 0), len, vector) };
-        }
-    }
-}
-
-pub(super) unsafe fn split(isa: Isa, dtype: DType, tile: Tile, spans: [Span; 3]) {
-    // SAFETY: the caller's contract is passed on.
-    with_real!(dtype, T => dispatch!(isa, simd => unsafe { weave::<_, T, false>(simd, tile, spans) }));
-}
-
-pub(super) unsafe fn join(isa: Isa, dtype: DType, tile: Tile, [re, im, complex]: [Span; 3]) {
-    // SAFETY: the caller's contract is passed on.
-    with_real!(dtype, T => dispatch!(isa, simd => unsafe { weave::<_, T, true>(simd, tile, [complex, re, im]) }));
-}
-
-/// Splits complex numbers into their parts, or joins them.
-#[inline(always)]
-unsafe fn weave<S: Simd, T: Real, const JOIN: bool>(simd: S, tile: Tile, spans @ [complex, re, im]: [Span; 3]) {
-    let (tile, unit, lanes) = (tile.flattened(spans.iter()), size_of::<T>() as isize, T::Vector::<S>::LEN);
-    let is_dense = complex.step == 2 * unit && [re, im].iter().all(|part| part.step == unit || part.step == 0);
-    for row in tile.rows() {
-        for column in (0..tile.len).step_by(if is_dense { lanes } else { 1 }) {
-            let ([at, re_at, im_at], count) = (spans.map(|span| span.at(row, column)), tile.len - column);
-            let (second, second_count) = (at + lanes as isize * unit, (2 * count).saturating_sub(lanes));
-            // SAFETY: only `count` numbers are touched, which are inside the tile.
-            unsafe {
-                if !is_dense && JOIN {
-                    write(at, [read::<T>(re_at), read(im_at)]);
-                } else if !is_dense {
-                    write::<T>(re_at, read(at));
-                    write::<T>(im_at, read(at + unit));
-                } else if JOIN {
-                    let reals: T::Vector<S> = fetch(simd, re_at, re.step, count);
-                    let (low, high) = reals.interleave(fetch::<S, T::Vector<S>>(simd, im_at, im.step, count));
-                    store(at, 2 * count, low);
-                    store(second, second_count, high);
-                } else {
-                    let low: T::Vector<S> = load(simd, at, 2 * count);
-                    let (reals, imaginaries) = low.deinterleave(load::<S, T::Vector<S>>(simd, second, second_count));
-                    store(re_at, count, reals);
-                    store(im_at, count, imaginaries);
-                }
-            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::Opcode;
-use super::vector::{Real, splat};
+use super::vector::{Real, each, has_fma, splat};
 use crate::dtype::DType;
 use crate::format::{Chop, Format, Rounding, pow2};
 
@@ -12,7 +12,7 @@ use crate::format::{Chop, Format, Rounding, pow2};
 pub(crate) enum Nearest {
     /// The format's range lies well inside the lane's.
     InRange([f64; 5]),
-    /// The format has the lane's exponents, so it just drops the bits of this mask.
+    /// The format has the lane's exponents, so it just drops this many bits.
     FullRange(u64),
 }
 
@@ -21,21 +21,21 @@ impl Nearest {
         let (format, host) = (chop.format(), Format::of_dtype(lane));
         let dropped = host.fraction_bits() - format.fraction_bits();
         let is_ordinary = chop.rounding == Rounding::NearestEven && !chop.spares_infinity;
-        if !is_ordinary || chop.flushes() || !format.has_negative_zero() || dropped < 1 {
+        if !is_ordinary || chop.flushes() || !format.has_negative_zero() || dropped < 2 {
             return None;
         }
         let above_range = format.max_exponent() + 1;
         if above_range + dropped < host.max_exponent() {
             Some(Self::InRange([
                 format.min_normal(),
-                pow2(above_range),
-                pow2(dropped),
+                pow2(format.max_exponent()),
+                1.5 * pow2(dropped),
                 format.max(),
                 chop.overflow(false),
             ]))
         } else {
             let has_same_range = format.range_bits() == host.range_bits() && !chop.saturate;
-            has_same_range.then(|| Self::FullRange((1 << dropped) - 1))
+            has_same_range.then(|| Self::FullRange(dropped as u64))
         }
     }
 
@@ -47,23 +47,45 @@ impl Nearest {
         }
     }
 
-    /// Adds and takes away a power of two whose last bit is the format's step, so that the hardware rounds.
+    /// Adds and takes away a number whose last bit is the format's step, so that the hardware rounds.
     #[inline(always)]
-    pub(super) fn in_range<S: Simd, V: SimdFloat<S, Element: Real>>(x: V, constants: [V; 5]) -> V {
-        let [min_normal, above_range, shift, max, overflow] = constants;
-        let magnitude = x.abs();
-        let binade = binade(x).max(min_normal).min(above_range);
-        let rounded = binade.mul_add(-shift, binade.mul_add(shift, magnitude));
-        rounded.simd_gt(max).select(overflow, rounded).copysign(x)
+    pub(super) fn in_range<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
+        x: [V; N],
+        constants: [f64; 5],
+    ) -> [V; N] {
+        let (simd, [min_normal, top_binade, shift, max, overflow]) = (x[0].token(), constants);
+        let (min_normal, top_binade, shift): (V, V, V) =
+            (splat(simd, min_normal), splat(simd, top_binade), splat(simd, shift));
+        let binades = each!(|x| greater(binade(x), min_normal));
+        let mut highest = binades[0];
+        for &binade in &binades[1..] {
+            highest = greater(highest, binade);
+        }
+        if highest.simd_lt(top_binade).all_true() {
+            return each!(|x, binades| binades.mul_add(-shift, binades.mul_add(shift, x)).copysign(x));
+        }
+        let binades = each!(|binades| binades.min(top_binade + top_binade));
+        let rounded = each!(|x, binades| binades.mul_add(-shift, binades.mul_add(shift, x.abs())));
+        each!(|x, rounded| rounded.simd_gt(splat::<S, V>(simd, max)).select(splat(simd, overflow), rounded).copysign(x))
     }
 
-    /// Adds just under half a step, or just half if the kept part is odd, and clears the dropped bits.
+    /// Adds just under half a step, and clears the `dropped` bits. An odd kept part first breaks a tie upward.
     #[inline(always)]
-    pub(super) fn full_range<S: Simd, V: SimdFloat<S, Element: Real>>(x: V, dropped: V::Bits) -> V {
-        let (bits, under_half) = (x.to_bits(), dropped >> 1u32);
-        let (step, one) = ((dropped - under_half) << 1u32, dropped - (under_half << 1u32));
-        let rounded = (bits + under_half + (bits & step).min(one)) & !dropped;
-        x.is_nan().select(x, V::from_bits(rounded))
+    pub(super) fn full_range<S: Simd, V: SimdFloat<S, Element: Real>>(x: V, dropped: u32) -> V {
+        let (bits, one) = (x.to_bits(), splat::<S, V>(x.token(), 1.0).to_bits() >> (V::Element::BITS as u32 - 3));
+        let mask = (one << dropped) - one;
+        let rounded = ((bits | ((bits >> dropped) & one)) + (mask >> 1u32)) & !mask;
+        x.simd_eq(x).select(V::from_bits(rounded), splat(x.token(), f64::NAN))
+    }
+}
+
+/// The greater of two that are not negative. As integers they leave the multipliers free, where the CPU can compare them.
+#[inline(always)]
+fn greater<S: Simd, V: SimdFloat<S, Element: Real>>(a: V, b: V) -> V {
+    if const { has_fma::<S>() && size_of::<V::Element>() == 4 } {
+        V::from_bits(a.to_bits().max(b.to_bits()))
+    } else {
+        a.max(b)
     }
 }
 

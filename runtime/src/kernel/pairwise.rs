@@ -65,7 +65,7 @@ unsafe fn sum_pairs<S: Simd, V: SimdFloat<S, Element: Real>>(
             unsafe {
                 if part.right.step != unit as isize || whole.rows > 32 {
                     let packed = Span { start: panel, row: (columns * unit) as isize, step: unit as isize };
-                    moves::copy(isa, unit, Tile::new(part.depth, columns), [part.right, packed]);
+                    moves::copy(isa, unit, Tile::new(part.depth, columns), moves::ONE_PLANE, [part.right, packed]);
                     part.right = packed;
                 }
                 if columns <= V::LEN {

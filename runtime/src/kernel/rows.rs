@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::{Lane, fetch, map_scalars, maximum, minimum, read, with_lane, write};
+use super::vector::{Lane, fetch, load, map_vectors, maximum, minimum, read, store, with_lane, write};
 use super::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
 use crate::graph::Combine;
@@ -51,29 +51,67 @@ pub(super) fn of_vectors<S: Simd, V: SimdBase<S>>(combine: Combine, a: V, b: V) 
 
 pub(super) unsafe fn reduce(isa: Isa, combine: Combine, dtype: DType, tile: Tile, [values, totals]: [Span; 2]) {
     with_lane!(dtype, T => with_constant!(combine, COMBINE => dispatch!(isa, simd => {
-        for row in tile.rows() {
-            // SAFETY: the row is inside the tile.
-            unsafe {
-                let total = reduce_row::<_, T>(simd, COMBINE, Span { start: values.at(row, 0), ..values }, tile.len);
-                write(totals.at(row, 0), of_scalars(COMBINE, read(totals.at(row, 0)), total));
-            }
-        }
+        // SAFETY: the caller's contract is passed on.
+        unsafe { reduce_rows::<_, T>(simd, COMBINE, tile, values, totals) }
     })));
 }
 
+/// Each row becomes one vector, and a vector's worth of those is then folded together, which costs less than each alone.
 #[inline(always)]
-unsafe fn reduce_row<S: Simd, T: Lane>(simd: S, combine: Combine, values: Span, len: usize) -> T {
+unsafe fn reduce_rows<S: Simd, T: Lane>(simd: S, combine: Combine, tile: Tile, values: Span, totals: Span) {
     let (lanes, neutral) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, identity(combine)));
+    let mut partials = [neutral; 16];
+    for first in tile.rows().step_by(lanes) {
+        let (count, total) = (lanes.min(tile.end - first), totals.at(first, 0));
+        // SAFETY: the rows and their totals are inside the tile. Totals are dense, or one for all rows.
+        unsafe {
+            for (k, partial) in partials[..count].iter_mut().enumerate() {
+                *partial =
+                    reduce_row::<S, T>(neutral, combine, Span { start: values.at(first + k, 0), ..values }, tile.len);
+            }
+            if totals.row == 0 || count == 1 {
+                let mut all = partials[0];
+                for &partial in &partials[1..count] {
+                    all = of_vectors(combine, all, partial);
+                }
+                write(total, of_scalars(combine, read(total), of_lanes(combine, all)));
+                continue;
+            }
+            let mut folded = partials;
+            for level in 1..=lanes.ilog2() {
+                for k in 0..lanes >> level {
+                    let (even, odd) = folded[2 * k].deinterleave(folded[2 * k + 1]);
+                    folded[k] = of_vectors(combine, even, odd);
+                }
+            }
+            store(total, count, of_vectors(combine, load(simd, total, count), folded[0]));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn reduce_row<S: Simd, T: Lane>(
+    neutral: T::Vector<S>,
+    combine: Combine,
+    values: Span,
+    len: usize,
+) -> T::Vector<S> {
+    let (simd, lanes, width) = (neutral.token(), T::Vector::<S>::LEN, size_of::<T::Vector<S>>() as isize);
     let (mut total, mut column) = (neutral, 0);
     // SAFETY: the caller vouches for `len` elements, and no read passes them.
     unsafe {
-        if len >= 8 * lanes {
+        if len >= 8 * lanes && values.step != 0 {
             // Independent chains hide the latency of each step.
-            let mut chains = [neutral; 8];
+            let (mut chains, mut is_ordered) = ([neutral; 8], neutral.simd_eq(neutral));
             while column + 8 * lanes <= len {
                 for (k, chain) in chains.iter_mut().enumerate() {
-                    *chain =
-                        of_vectors(combine, *chain, fetch(simd, values.at(0, column + k * lanes), values.step, lanes));
+                    let vector: T::Vector<S> = load(simd, values.at(0, column) + k as isize * width, lanes);
+                    is_ordered &= vector.simd_eq(vector);
+                    *chain = match combine {
+                        Combine::Max => chain.max(vector),
+                        Combine::Min => chain.min(vector),
+                        _ => of_vectors(combine, *chain, vector),
+                    };
                 }
                 column += 8 * lanes;
             }
@@ -82,25 +120,35 @@ unsafe fn reduce_row<S: Simd, T: Lane>(simd: S, combine: Combine, values: Span, 
                     chains[k] = of_vectors(combine, chains[k], chains[k + width]);
                 }
             }
-            total = chains[0];
+            // The CPU's own maximum may drop a NaN, so a row with one starts again.
+            let is_right = matches!(combine, Combine::Sum | Combine::Prod) || is_ordered.all_true();
+            (total, column) = if is_right { (chains[0], column) } else { (neutral, 0) };
         }
-        while column < len {
-            let count = lanes.min(len - column);
-            let mut vector = fetch(simd, values.at(0, column), values.step, count);
-            if count < lanes {
-                vector =
-                    <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << count) - 1).select(vector, neutral);
-            }
-            (total, column) = (of_vectors(combine, total, vector), column + lanes);
+        while column + lanes <= len {
+            total = of_vectors(combine, total, fetch(simd, values.at(0, column), values.step, lanes));
+            column += lanes;
+        }
+        if !len.is_multiple_of(lanes) {
+            let is_inside = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (len % lanes)) - 1);
+            total = of_vectors(
+                combine,
+                total,
+                is_inside.select(fetch(simd, values.at(0, column), values.step, len % lanes), neutral),
+            );
         }
     }
+    total
+}
+
+#[inline(always)]
+fn of_lanes<S: Simd, V: SimdBase<S>>(combine: Combine, vector: V) -> V::Element {
     match combine {
         // Summing the lanes also gives a NaN if one of them is.
-        Combine::Max | Combine::Min if !total.simd_eq(total).all_true() => total.reduce_sum(),
-        Combine::Sum => total.reduce_sum(),
-        Combine::Prod => total.reduce_product(),
-        Combine::Max => total.reduce_max(),
-        Combine::Min => total.reduce_min(),
+        Combine::Max | Combine::Min if !vector.simd_eq(vector).all_true() => vector.reduce_sum(),
+        Combine::Sum => vector.reduce_sum(),
+        Combine::Prod => vector.reduce_product(),
+        Combine::Max => vector.reduce_max(),
+        Combine::Min => vector.reduce_min(),
     }
 }
 
@@ -119,16 +167,39 @@ pub(super) unsafe fn scan(combine: Combine, dtype: DType, tile: Tile, [values, t
 }
 
 /// Starts `len` totals.
-pub(crate) unsafe fn fill_identity(combine: Combine, dtype: DType, totals: isize, len: usize) {
+pub(crate) unsafe fn fill_identity(isa: Isa, combine: Combine, dtype: DType, totals: isize, len: usize) {
     // SAFETY: the caller vouches for the totals.
-    with_lane!(dtype, T => (0..len).for_each(|k| unsafe { (totals as *mut T).add(k).write(identity(combine)) }));
+    with_lane!(dtype, T => unsafe { fill::<T>(isa, identity(combine), totals, len) });
+}
+
+/// In whole vectors, since a load must wait if it spans several recent stores.
+unsafe fn fill<T: Lane>(isa: Isa, value: T, start: isize, len: usize) {
+    dispatch!(isa, simd => for k in (0..len).step_by(T::Vector::<S>::LEN) {
+        // SAFETY: the caller vouches for `len` elements.
+        unsafe { store(start + (k * size_of::<T>()) as isize, len - k, T::Vector::<S>::splat(simd, value)) };
+    });
+}
+
+/// Starts `len` sums at -0, which unlike 0 changes no number that it is added to.
+pub(crate) unsafe fn fill_with_nothing(isa: Isa, dtype: DType, sums: isize, len: usize) {
+    // SAFETY: the caller vouches for the sums.
+    with_lane!(dtype, T => unsafe { fill(isa, -T::default(), sums, len) });
 }
 
 /// Combines `len` later totals into earlier ones.
-pub(crate) unsafe fn combine_totals(combine: Combine, dtype: DType, earlier: isize, later: isize, len: usize) {
+pub(crate) unsafe fn combine_totals(
+    isa: Isa,
+    combine: Combine,
+    dtype: DType,
+    earlier: isize,
+    later: isize,
+    len: usize,
+) {
     let spans = [earlier, later].map(|start| Span { start, row: 0, step: dtype.size() as isize });
-    with_lane!(dtype, T => with_constant!(combine, COMBINE => {
+    with_lane!(dtype, T => dispatch!(isa, simd => {
         // SAFETY: the caller vouches for the totals.
-        unsafe { map_scalars(Tile::new(1, len), spans, spans[0], |[a, b]: [T; 2]| of_scalars(COMBINE, a, b)) }
+        unsafe {
+            map_vectors(simd, Tile::new(1, len), spans, [spans[0]], #[inline(always)] |[a, b]: [<T as Lane>::Vector<S>; 2]| [of_vectors(combine, a, b)]);
+        }
     }));
 }

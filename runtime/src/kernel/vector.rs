@@ -106,7 +106,19 @@ macro_rules! with_real {
     };
 }
 
-pub(super) use {with_lane, with_real};
+/// `$result` for each of the vectors, which the named arrays stand for.
+macro_rules! each {
+    (|$first:ident $(, $other:ident)*| $result:expr) => {{
+        let mut results = $first;
+        for k in 0..results.len() {
+            let ($first, $($other,)*) = ($first[k], $($other[k],)*);
+            results[k] = $result;
+        }
+        results
+    }};
+}
+
+pub(super) use {each, with_lane, with_real};
 
 /// Whether there are 32 vector registers, and not 16.
 pub(super) const fn has_many_registers<S: Simd>() -> bool {
@@ -125,13 +137,14 @@ pub(super) fn splat<S: Simd, V: SimdFloat<S, Element: Real>>(simd: S, value: f64
 /// The greater of two; NaN if either is.
 #[inline(always)]
 pub(super) fn maximum<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
-    (a.simd_gt(b) | !a.simd_eq(a)).select(a, b)
+    // The instruction gives its second operand if either is NaN.
+    a.simd_eq(a).select(if cfg!(target_arch = "x86_64") { a.max(b) } else { a.simd_gt(b).select(a, b) }, a)
 }
 
 /// The lesser of two; NaN if either is.
 #[inline(always)]
 pub(super) fn minimum<S: Simd, V: SimdBase<S>>(a: V, b: V) -> V {
-    (a.simd_lt(b) | !a.simd_eq(a)).select(a, b)
+    a.simd_eq(a).select(if cfg!(target_arch = "x86_64") { a.min(b) } else { a.simd_lt(b).select(a, b) }, a)
 }
 
 /// Recomputes the lanes of `mask` one by one. The others are untouched, so no lane depends on its neighbours.
@@ -165,19 +178,29 @@ pub(super) fn patch<S: Simd, V: SimdBase<S>, const N: usize>(
 /// Reads `count` elements, at most a vector of them; the other lanes are 0.
 #[inline(always)]
 pub(super) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, at: isize, count: usize) -> V {
+    // SAFETY: the caller vouches for `count` elements.
+    unsafe {
+        if count >= V::LEN {
+            V::load_array(simd, (at as *const V::Array).read_unaligned())
+        } else {
+            load_part(simd, at, count)
+        }
+    }
+}
+
+/// As `load`, with no branch on a `count` of up to a vector.
+#[inline(always)]
+pub(super) unsafe fn load_part<S: Simd, V: SimdBase<S>>(simd: S, at: isize, count: usize) -> V {
     // SAFETY: the caller vouches for `count` elements. Masked lanes are not touched, and the vector's width
     // shows which instructions `S` proves.
     unsafe {
-        if count >= V::LEN {
-            return V::load_array(simd, (at as *const V::Array).read_unaligned());
-        }
         let bytes = count * size_of::<V::Element>();
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{_mm256_maskload_ps, _mm512_maskz_loadu_ps};
             use std::mem::transmute_copy;
             match size_of::<V>() {
-                64 => return transmute_copy(&_mm512_maskz_loadu_ps((1 << (bytes / 4)) - 1, at as _)),
+                64 => return transmute_copy(&_mm512_maskz_loadu_ps(avx512_mask(bytes), at as _)),
                 32 => return transmute_copy(&_mm256_maskload_ps(at as _, avx2_mask(bytes))),
                 _ => {}
             }
@@ -194,15 +217,25 @@ pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(at: isize, count: usize, vec
     // SAFETY: as in `load`.
     unsafe {
         if count >= V::LEN {
-            return (at as *mut V::Array).write_unaligned(vector.to_array());
+            (at as *mut V::Array).write_unaligned(vector.to_array())
+        } else {
+            store_part(at, count, vector)
         }
+    }
+}
+
+/// As `store`, with no branch on a `count` of up to a vector.
+#[inline(always)]
+pub(super) unsafe fn store_part<S: Simd, V: SimdBase<S>>(at: isize, count: usize, vector: V) {
+    // SAFETY: as in `load_part`.
+    unsafe {
         let bytes = count * size_of::<V::Element>();
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::x86_64::{_mm256_maskstore_ps, _mm512_mask_storeu_ps};
             use std::mem::transmute_copy;
             match size_of::<V>() {
-                64 => return _mm512_mask_storeu_ps(at as _, (1 << (bytes / 4)) - 1, transmute_copy(&vector)),
+                64 => return _mm512_mask_storeu_ps(at as _, avx512_mask(bytes), transmute_copy(&vector)),
                 32 => return _mm256_maskstore_ps(at as _, avx2_mask(bytes), transmute_copy(&vector)),
                 _ => {}
             }
@@ -214,10 +247,16 @@ pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(at: isize, count: usize, vec
 
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
+fn avx512_mask(bytes: usize) -> u16 {
+    ((1u32 << (bytes / 4)) - 1) as u16
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
 fn avx2_mask(bytes: usize) -> std::arch::x86_64::__m256i {
     const WINDOW: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
     // SAFETY: the eight integers lie inside the window.
-    unsafe { WINDOW.as_ptr().add(8 - bytes / 4 % 8).cast::<std::arch::x86_64::__m256i>().read_unaligned() }
+    unsafe { WINDOW.as_ptr().add(8 - (bytes / 4).min(8)).cast::<std::arch::x86_64::__m256i>().read_unaligned() }
 }
 
 /// Starts to bring these bytes into cache.
@@ -226,6 +265,7 @@ pub(super) fn prefetch(at: isize, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     for line in 0..bytes.div_ceil(64) as isize {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+
         // SAFETY: a prefetch reads nothing, so any address will do.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(at.wrapping_add(64 * line) as _) };
     }
@@ -260,24 +300,42 @@ pub(super) unsafe fn map_vectors<S: Simd, V: SimdBase<S>, const N: usize, const 
     outputs: [Span; M],
     function: impl Fn([V; N]) -> [V; M],
 ) {
-    let tile = tile.flattened(inputs.iter().chain(&outputs));
+    let (tile, zero) = (tile.flattened(inputs.iter().chain(&outputs)), V::splat(simd, Default::default()));
+    let (mut repeated, width) = ([zero; N], size_of::<V>() as isize);
     for row in tile.rows() {
-        let mut column = 0;
-        while column < tile.len {
-            let count = tile.len - column;
-            let mut operands = [V::splat(simd, Default::default()); N];
-            for k in 0..N {
+        // An input with one value is read from a vector of it, so that the loop need not tell the two kinds apart.
+        let mut cursors = [(0, 0); N];
+        for k in 0..N {
+            cursors[k] = (inputs[k].at(row, 0), width);
+            if inputs[k].step == 0 {
                 // SAFETY: the position is inside the tile, which the caller vouches for.
-                operands[k] = unsafe { fetch(simd, inputs[k].at(row, column), inputs[k].step, count) };
+                repeated[k] = V::splat(simd, unsafe { read(cursors[k].0) });
+                cursors[k] = (&raw const repeated[k] as isize, 0);
             }
-            let results = function(operands);
-            for k in 0..M {
-                // SAFETY: likewise.
-                unsafe {
-                    store(outputs[k].at(row, 0) + (column * size_of::<V::Element>()) as isize, count, results[k])
-                };
+        }
+        let (mut count, mut offset) = (tile.len, 0);
+        while count > 0 {
+            let mut operands = [zero; N];
+            // SAFETY: as above, for each of the `count` positions that are left.
+            unsafe {
+                if count >= V::LEN {
+                    for k in 0..N {
+                        operands[k] = load(simd, cursors[k].0, V::LEN);
+                    }
+                } else {
+                    for k in 0..N {
+                        operands[k] = load(simd, cursors[k].0, count);
+                    }
+                }
+                let results = function(operands);
+                for k in 0..M {
+                    store(outputs[k].at(row, 0) + offset, count, results[k]);
+                }
             }
-            column += V::LEN;
+            for (at, step) in &mut cursors {
+                *at += *step;
+            }
+            (count, offset) = (count.saturating_sub(V::LEN), offset + width);
         }
     }
 }

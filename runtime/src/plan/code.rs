@@ -1,10 +1,11 @@
-//! From terms to stages: runs of machine code between calls, and the scratch slots that join them.
+//! From terms to stages: runs of machine code between calls.
 
 use smallvec::SmallVec;
 
+use super::slots::Slots;
 use super::terms::{Kind, Place, TermId, Terms};
 use crate::dtype::DType;
-use crate::kernel::{Call, Function, Instruction, Opcode, Slot, Stage};
+use crate::kernel::{Call, Function, Instruction, ONE_PLANE, Opcode, Slot, Stage};
 
 /// What code needs to know of an access.
 pub(super) struct Layout {
@@ -12,6 +13,8 @@ pub(super) struct Layout {
     pub is_direct: bool,
     /// Whether it has one value for a whole row.
     pub is_scalar: bool,
+    /// Whether whole blocks of the machine may be written to it, past the end of a row.
+    pub is_padded: bool,
     pub picked: SmallVec<[(isize, usize); 2]>,
 }
 
@@ -21,40 +24,11 @@ pub(super) struct Code {
     pub recurrence: usize,
 }
 
-/// Scratch slots, which are numbered after the accesses.
-pub(super) struct Slots {
-    first: usize,
-    /// The element size of each.
-    pub sizes: Vec<usize>,
-    free: Vec<Slot>,
-}
-
-impl Slots {
-    pub fn new(accesses: usize) -> Self {
-        Self { first: accesses, sizes: Vec::new(), free: Vec::new() }
-    }
-
-    fn take(&mut self, dtype: DType) -> Slot {
-        match self.free.iter().rposition(|&slot| self.sizes[slot as usize - self.first] == dtype.size()) {
-            Some(position) => self.free.remove(position),
-            None => {
-                self.sizes.push(dtype.size());
-                (self.first + self.sizes.len() - 1) as Slot
-            }
-        }
-    }
-
-    fn release(&mut self, slot: Slot) {
-        if slot as usize >= self.first {
-            self.free.push(slot);
-        }
-    }
-}
-
 struct Coder<'a> {
     terms: &'a Terms,
     layouts: &'a [Layout],
-    slots: &'a mut Slots,
+    /// The element size of each value in scratch.
+    sizes: Vec<usize>,
     stages: Vec<Stage>,
     /// Per term: how many readers have yet to run, and where its values are.
     uses: Vec<u32>,
@@ -78,7 +52,7 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
     for (id, term) in terms.list.iter().enumerate() {
         let own = match term.kind {
             Kind::Load(access) | Kind::Store(access) if is_total(access) => 2,
-            Kind::Machine(_) | Kind::Store(_) | Kind::Sink(_) => 1,
+            Kind::Machine(_) | Kind::Packed(_) | Kind::Store(_) | Kind::Sink(_) => 1,
             _ => 0,
         };
         phases[id] = term.args.iter().fold(own, |phase, &arg| phase.max(phases[arg]));
@@ -88,7 +62,7 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
     order.sort_by_key(|&id| phases[id]);
 
     let places = vec![None; terms.list.len()];
-    let mut coder = Coder { terms, layouts, slots, stages: Vec::new(), uses, deferred, places, held: None };
+    let mut coder = Coder { terms, layouts, sizes: Vec::new(), stages: Vec::new(), uses, deferred, places, held: None };
     let mut recurrence = None;
     for (position, &id) in order.iter().enumerate() {
         if phases[id] == 2 && recurrence.is_none() {
@@ -101,6 +75,7 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
         }
         coder.emit(id, order.get(position + 1).copied());
     }
+    slots.assign(&mut coder.stages, &coder.sizes);
     Code { recurrence: recurrence.unwrap_or(coder.stages.len()), stages: coder.stages }
 }
 
@@ -140,15 +115,18 @@ impl Coder<'_> {
             }
             Kind::Load(access) => {
                 self.close_machine();
-                let slot = self.slots.take(term.dtype);
-                self.push_call(Function::Move, term.dtype, [access as Slot, slot].into_iter().collect());
+                let slot = self.new_slot(term.dtype);
+                self.push_move(term.dtype, access as Slot, slot);
                 self.places[id] = Some(slot);
             }
+            Kind::Machine(opcode) if opcode.is_load() => {
+                self.load(id, opcode, term.args[0]);
+                self.consume(term.args[0]);
+            }
             Kind::Machine(opcode) => self.machine(id, opcode),
+            Kind::Packed(opcode) => self.pack(id, opcode, next),
             Kind::Store(access) => self.store(term.args[0], access as Slot),
             Kind::Call(function) | Kind::Sink(function) => self.call(id, function, next),
-            // Its call has placed it already.
-            Kind::Second => self.consume(term.args[0]),
         }
     }
 
@@ -168,15 +146,17 @@ impl Coder<'_> {
             return self.with_product(id, opcode, term.args[1 - position], term.args[position]);
         }
         let (mut first, mut second) = (term.args[0], term.args.get(1).copied());
-        if let Some(other) = second.filter(|&other| self.held == Some(other) && other != first) {
-            (first, second, opcode) = (other, Some(first), opcode.reversed());
+        if let Some((other, reversed)) =
+            second.filter(|&other| self.held == Some(other) && other != first).zip(opcode.reversed())
+        {
+            (first, second, opcode) = (other, Some(first), reversed);
         }
         self.hold(first);
         if self.uses[first] > 1 {
             self.spill();
         }
         let slot = second.and_then(|second| self.places[second]);
-        self.push_instruction(opcode, slot);
+        self.push_instruction(opcode, [slot; 2]);
         term.args.iter().for_each(|&arg| self.consume(arg));
         self.held = Some(id);
     }
@@ -194,13 +174,28 @@ impl Coder<'_> {
             Opcode::Sub => Opcode::SubProduct,
             _ => Opcode::MulProduct,
         };
-        if let (Some(Stage::Machine { code, .. }), [Some(slot), Some(other)]) =
-            (self.stages.last_mut(), pair.map(|factor| self.places[factor]))
-        {
-            code.push(Instruction { opcode, slot, other });
-        }
+        self.push_instruction(opcode, pair.map(|factor| self.places[factor]));
         factors.iter().chain([&first]).for_each(|&arg| self.consume(arg));
         self.held = Some(id);
+    }
+
+    fn pack(&mut self, id: TermId, opcode: Opcode, next: Option<TermId>) {
+        let args = &self.terms.list[id].args;
+        let last = args[args.len() - 1];
+        self.hold(last);
+        let other = (args.len() > 1).then(|| args[0]);
+        if other == Some(last) {
+            self.spill();
+        }
+        self.place_output(id, next);
+        self.push_instruction(opcode, [self.places[id], self.places[other.unwrap_or(id)]]);
+        args.iter().for_each(|&arg| self.consume(arg));
+    }
+
+    /// Has a term written straight to the access that it is stored to, if it can be, and otherwise to a slot.
+    fn place_output(&mut self, id: TermId, next: Option<TermId>) {
+        let direct = self.only_store(id, next).filter(|&access| self.layouts[access].is_direct);
+        self.places[id] = Some(direct.map_or_else(|| self.new_slot(self.terms.dtype(id)), |access| access as Slot));
     }
 
     fn store(&mut self, value: TermId, target: Slot) {
@@ -210,10 +205,11 @@ impl Coder<'_> {
             self.hold(value);
         }
         if self.held == Some(value) && self.layouts[target as usize].is_direct {
-            self.push_instruction(Opcode::Store, Some(target));
+            let opcode = if self.layouts[target as usize].is_padded { Opcode::Spill } else { Opcode::Store };
+            self.push_instruction(opcode, [Some(target); 2]);
         } else if self.places[value] != Some(target) {
             self.close_machine();
-            self.push_call(Function::Move, dtype, self.places[value].into_iter().chain([target]).collect());
+            self.places[value].into_iter().for_each(|place| self.push_move(dtype, place, target));
         }
         self.consume(value);
     }
@@ -223,15 +219,8 @@ impl Coder<'_> {
         let term = &self.terms.list[id];
         let mut slots: SmallVec<[Slot; 6]> = term.args.iter().filter_map(|&arg| self.places[arg]).collect();
         if matches!(term.kind, Kind::Call(_)) {
-            let direct = self.only_store(id, next).filter(|&access| self.layouts[access].is_direct);
-            self.places[id] = Some(direct.map_or_else(|| self.slots.take(term.dtype), |access| access as Slot));
+            self.place_output(id, next);
             slots.extend(self.places[id]);
-        }
-        if matches!(function, Function::Split | Function::ComplexDiv) {
-            let second = self.slots.take(term.dtype);
-            slots.push(second);
-            // The second output's term is made right after its call's.
-            if self.uses[id + 1] > 0 { self.places[id + 1] = Some(second) } else { self.slots.release(second) }
         }
         self.push_call(function, term.dtype, slots);
         term.args.iter().for_each(|&arg| self.consume(arg));
@@ -239,9 +228,13 @@ impl Coder<'_> {
 
     /// Brings a term into the accumulator.
     fn hold(&mut self, id: TermId) {
-        if self.held == Some(id) {
-            return;
+        if self.held != Some(id) {
+            self.load(id, Opcode::Load, id);
         }
+    }
+
+    /// Fills the accumulator with `id`, from the place of `source`.
+    fn load(&mut self, id: TermId, opcode: Opcode, source: TermId) {
         let dtype = self.terms.dtype(id);
         if self.held.is_some_and(|held| self.terms.dtype(held) == dtype) {
             self.spill();
@@ -249,15 +242,15 @@ impl Coder<'_> {
             self.close_machine();
             self.stages.push(Stage::Machine { dtype, code: Vec::new() });
         }
-        self.push_instruction(Opcode::Load, self.places[id]);
+        self.push_instruction(opcode, [self.places[source]; 2]);
         self.held = Some(id);
     }
 
     /// Saves the accumulator, if it is wanted later and is nowhere else.
     fn spill(&mut self) {
         if let Some(held) = self.held.filter(|&held| self.uses[held] > 0 && self.places[held].is_none()) {
-            self.places[held] = Some(self.slots.take(self.terms.dtype(held)));
-            self.push_instruction(Opcode::Store, self.places[held]);
+            self.places[held] = Some(self.new_slot(self.terms.dtype(held)));
+            self.push_instruction(Opcode::Store, [self.places[held]; 2]);
         }
     }
 
@@ -268,17 +261,24 @@ impl Coder<'_> {
 
     fn consume(&mut self, id: TermId) {
         self.uses[id] -= 1;
-        if let (0, Some(slot)) = (self.uses[id], self.places[id]) {
-            self.slots.release(slot);
+    }
+
+    fn new_slot(&mut self, dtype: DType) -> Slot {
+        self.sizes.push(dtype.size());
+        (self.layouts.len() + self.sizes.len() - 1) as Slot
+    }
+
+    fn push_instruction(&mut self, opcode: Opcode, slots: [Option<Slot>; 2]) {
+        if let Some(Stage::Machine { code, .. }) = self.stages.last_mut() {
+            // An instruction with no operand names the stage's first, which then costs nothing more to check.
+            let slots = slots.map(|slot| slot.unwrap_or_else(|| code[0].slots[0]));
+            let read = self.layouts.get(slots[usize::from(opcode == Opcode::Join)] as usize);
+            code.push(Instruction { opcode, is_scalar: read.is_some_and(|layout| layout.is_scalar), slots });
         }
     }
 
-    fn push_instruction(&mut self, opcode: Opcode, slot: Option<Slot>) {
-        if let Some(Stage::Machine { code, .. }) = self.stages.last_mut() {
-            // An instruction with no operand names the stage's first, which then costs nothing more to check.
-            let slot = slot.unwrap_or_else(|| code[0].slot);
-            code.push(Instruction { opcode, slot, other: slot });
-        }
+    fn push_move(&mut self, dtype: DType, from: Slot, to: Slot) {
+        self.stages.push(Stage::Move { size: dtype.size(), slots: [from, to], planes: ONE_PLANE });
     }
 
     fn push_call(&mut self, function: Function, dtype: DType, slots: SmallVec<[Slot; 6]>) {

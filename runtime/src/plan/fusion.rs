@@ -112,7 +112,7 @@ fn own_cost(value: &Value) -> f64 {
     let per_part = match value.op {
         Op::Literal(_) | Op::Map(Complex | Re | Im) => 0.0,
         Op::Index | Op::Cast | Op::Map(Add | Sub | Mul | Neg | Abs | Conj | Relu | Maximum | Minimum) => 1.0,
-        Op::Map(Select | Lt | Le | Gt | Ge | Eq | Ne | IsNan | IsFinite | Div | MulAdd) => 2.0,
+        Op::Map(Select | Lt | Le | Gt | Ge | Eq | Ne | Matches | IsNan | IsFinite | Div | MulAdd) => 2.0,
         Op::Round { .. } | Op::Check(..) | Op::Map(Sqrt) => 6.0,
         _ => 12.0,
     };

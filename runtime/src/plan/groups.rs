@@ -241,6 +241,11 @@ impl<'a> Former<'a> {
         let domain = &self.steps[members[0].0].domain;
         let has_product = members.iter().any(|member| self.is_product(&self.steps[member.0]));
         let mut excess = self.footprint(members) / if has_product { PRODUCT_BLOCK_BYTES } else { BLOCK_BYTES };
+        if !has_product && excess > 1.0 {
+            // A few long blocks would leave threads idle at the end.
+            let work = members.iter().map(|member| volume(&self.steps[member.0].domain)).fold(0.0, f64::max);
+            excess = excess.max((work / BLOCK_BYTES).min(32.0));
+        }
         let mut extents = Vec::new();
         for &axis in members[0].1.iter().flatten().filter(|_| members.len() > 1) {
             let wanted = ((domain[axis] as f64 / excess) as usize).max(self.min_extent(members, axis));

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
+use super::order::volume_of;
 use super::steps::Step;
 use super::terms::{Kind, Place};
 use super::values::{Program, volume};
@@ -25,7 +26,7 @@ pub(super) struct Stream {
     /// A counter's stride costs nothing, but it can stop axes from merging.
     is_memory: bool,
     /// It says where a gather or scatter goes, so whole rows move only if it stays still along them.
-    is_index: bool,
+    pub is_index: bool,
 }
 
 impl Stream {
@@ -155,31 +156,36 @@ fn cost(step: &Step, streams: &[Stream], lanes: Run, rows: Run) -> f64 {
     let (len, terms) = (lanes.size as f64, step.kernel.terms.list.len() as f64);
     let (mut per_element, mut per_row) = (0.0, 0.0);
     let joins_rows = lanes.size < SHORT_ROW && rows.size > 1;
+    // A reduction writes each result once, after all of its values.
+    let is_reduction = !step.kernel.finish.is_empty();
     for stream in streams.iter().filter(|stream| stream.is_memory) {
+        let share = if is_reduction && stream.writes { 1.0 / volume_of(step.folded, &step.domain) } else { 1.0 };
         let (step_stride, row_stride) = (stream.stride(lanes), stream.stride(rows));
         let is_packed = lanes.axis.is_some_and(|axis| stream.is_worth_packing(axis));
-        per_element += match step_stride {
-            0 => 0.0,
-            _ if is_packed => 0.02 + 0.5 / stream.reuse,
-            // A row that is read again at once is still in the nearest cache.
-            1 if row_stride == 0 && rows.size >= 4 => 0.02,
-            1 => 0.06,
-            _ if row_stride == 1 && (rows.size > 4 || step_stride == rows.size as isize) => 0.25,
-            -1 | 2..=4 if !stream.writes => 0.3,
-            stride => 1.0 + (stride.unsigned_abs() as f64 / 16.0).min(2.0),
-        };
+        per_element += share
+            * match step_stride {
+                0 => 0.0,
+                _ if is_packed => 0.02 + 0.5 / stream.reuse,
+                // A row that is read again at once is still in the nearest cache.
+                1 if row_stride == 0 && rows.size >= 4 => 0.02,
+                1 => 0.06,
+                _ if row_stride == 1 && rows.size > 4 => 0.35,
+                _ if row_stride == 1 && step_stride == rows.size as isize => 0.2,
+                -1 | 2..=4 if !stream.writes => 0.4,
+                stride => 1.0 + (stride.unsigned_abs() as f64 / 16.0).min(2.0),
+            };
         per_element += if stream.is_index && step_stride != 0 { 1.5 } else { 0.0 };
         if joins_rows && row_stride != step_stride * lanes.size as isize {
-            per_row += if row_stride.unsigned_abs() > 64 { 5.0 } else { 3.0 };
+            per_row += share * if row_stride.unsigned_abs() > 64 { 5.0 } else { 3.0 };
         }
     }
     if !joins_rows {
         per_row += 4.0 + terms;
-    } else if rows.folded && !lanes.folded {
-        per_row += 10.0;
+    }
+    if lanes.folded || (joins_rows && rows.folded) {
+        per_row += if step.kernel.ordered { 10.0 } else { 4.0 };
     }
     if lanes.folded {
-        per_row += 10.0;
         per_element += if step.kernel.ordered { 2.0 } else { 0.03 };
     }
     let tile = volume(&[lanes.size, rows.size]).min(2048.0);

@@ -24,7 +24,7 @@ pub(super) struct Kernel {
     pub along: Option<Vec<TermId>>,
     /// What to run in place of `across` if rows run along a folded axis, and the access that the sink reads is dense
     /// along the lanes, where its indices stay still.
-    pub down: Option<TermId>,
+    pub down: Option<Vec<TermId>>,
     /// What to run once the totals are complete.
     pub finish: Vec<TermId>,
     /// How totals combine, their type, and how many each element has.
@@ -73,12 +73,9 @@ impl<'a> Lowering<'a> {
         let Value { dtype, ref shape, .. } = self.program.values[id];
         let target = self.target(id, identity(shape), None);
         let terms = self.terms();
-        let mut args: SmallVec<[TermId; 3]> = parts.iter().map(|&part| terms.convert(part, dtype.real())).collect();
-        if !dtype.is_complex() {
-            return terms.add(Kind::Store(target), dtype, &args);
-        }
-        args.push(terms.add(Kind::Address(target), dtype, &[]));
-        terms.add(Kind::Sink(Function::Join), dtype, &args)
+        let parts: Parts = parts.iter().map(|&part| terms.convert(part, dtype.real())).collect();
+        let whole = terms.join(&parts);
+        terms.add(Kind::Store(target), dtype, &[whole])
     }
 
     /// Runs a reduction or scan into its home.
@@ -117,31 +114,30 @@ impl<'a> Lowering<'a> {
         };
         let along = (0..count).map(along).collect();
         self.kernel.along = is_free.then_some(along);
-        self.kernel.down =
-            (is_free && count == 1 && !is_scan).then(|| self.column_sink(inputs[0][0], combine, slots[0])).flatten();
+        self.kernel.down = (is_free && !is_scan)
+            .then(|| (0..count).map(|k| self.column_sink(inputs[0][k], combine, slots[k])).collect());
         (self.kernel.across, self.kernel.totals, self.kernel.ordered) =
             (across, Some((combine, lane, count)), is_scan || !is_free);
     }
 
-    /// The sink that combines rows straight from memory, if `values` are a load or a gather.
-    fn column_sink(&mut self, values: TermId, combine: Combine, totals: usize) -> Option<TermId> {
+    /// The sink that combines rows, straight from memory if `values` are a load or a gather.
+    fn column_sink(&mut self, values: TermId, combine: Combine, totals: usize) -> TermId {
         let terms = self.terms();
         let Term { kind, dtype, mut args } = terms.list[values].clone();
         match kind {
             Kind::Load(access) => args.push(terms.add(Kind::Address(access), dtype, &[])),
             Kind::Call(Function::Gather) => {}
-            _ => return None,
+            _ => args = smallvec![values],
         }
         args.push(terms.add(Kind::Address(totals), dtype, &[]));
-        Some(terms.add(Kind::Sink(Function::ReduceColumns(combine)), dtype, &args))
+        terms.add(Kind::Sink(Function::ReduceColumns(combine)), dtype, &args)
     }
 
     /// Applies a scatter's updates to its home.
     pub fn scatter(&mut self, id: usize, update: Update, target: AffineMap) {
         let value = &self.program.values[id];
         let parts = self.read_as(&value.inputs[1], value.dtype.real());
-        let updates =
-            if parts.len() == 2 { self.terms().add(Kind::Call(Function::Join), value.dtype, &parts) } else { parts[0] };
+        let updates = self.terms().join(&parts);
         let mut args = vec![updates, self.read(&value.inputs[2])[0]];
         args.extend(value.inputs[3..].iter().map(|index| self.read_as(index, DType::I64)[0]));
         let picked = Shape::from_slice(&value.domain[self.domain.len()..]);
@@ -160,8 +156,7 @@ impl<'a> Lowering<'a> {
         let value = &self.program.values[edge.value];
         if value.stored {
             let access = self.terms().reading(Place::Value(edge.value), edge.map.clone());
-            let kind = if value.dtype.is_complex() { Kind::Address(access) } else { Kind::Load(access) };
-            let whole = self.terms().add(kind, value.dtype, &[]);
+            let whole = self.terms().add(Kind::Load(access), value.dtype, &[]);
             return self.parts_of(whole);
         }
         if let Some(parts) = self.lowered.get(edge) {
@@ -174,11 +169,7 @@ impl<'a> Lowering<'a> {
 
     fn parts_of(&mut self, whole: TermId) -> Parts {
         let terms = self.terms();
-        if terms.dtype(whole).is_complex() {
-            terms.call_for_two(Function::Split, &[whole]).into()
-        } else {
-            smallvec![whole]
-        }
+        if terms.dtype(whole).is_complex() { terms.split(whole).into() } else { smallvec![whole] }
     }
 
     fn compute(&mut self, value: &Value, map: &AffineMap) -> Parts {

@@ -26,13 +26,18 @@ impl Lowering<'_> {
             (Re, [z], _) => smallvec![z[0]],
             (Im, [z], _) => smallvec![z[1]],
             (Conj, [z], _) => smallvec![z[0], terms.machine(Opcode::Neg, &z[1..])],
-            (Mul, [a, b], _) if a.len() == 2 => self.complex_product(a, b),
             (Div, [a, b], _) if a.len() == 2 && terms.is_number(b[1], 0.0) => {
                 a.iter().map(|&part| terms.machine(Opcode::Div, &[part, b[0]])).collect()
             }
-            (Div, [a, b], _) if a.len() == 2 => {
-                terms.call_for_two(Function::ComplexDiv, &[a[0], a[1], b[0], b[1]]).into()
+            (Add | Sub | Mul | Div, [a, b], _)
+                if a.len() == 2
+                    && (op == Div || [a, b].iter().all(|z| terms.lies_in_memory(z) && !terms.is_number(z[1], 0.0))) =>
+            {
+                let operands = [terms.join(a), terms.join(b)];
+                let whole = terms.call(Function::Complex(op), &operands);
+                terms.split(whole).into()
             }
+            (Mul, [a, b], _) if a.len() == 2 => self.complex_product(a, b),
             _ => (0..operands[0].len())
                 .map(|k| self.real(op, &operands.iter().map(|parts| parts[k]).collect::<Vec<_>>()))
                 .collect(),
@@ -93,6 +98,7 @@ impl Lowering<'_> {
             Le => terms.compare(Comparison::AtMost, x, y, false),
             Ge => terms.compare(Comparison::AtMost, y, x, false),
             Eq => terms.compare(Comparison::Equal, x, y, false),
+            Matches => terms.compare(Comparison::Matches, x, y, false),
             Ne | IsNan => terms.compare(Comparison::Equal, x, y, true),
             IsFinite => {
                 let (difference, zero) = (terms.machine(Opcode::Sub, &[x, x]), terms.number(0.0, lane));
@@ -116,7 +122,7 @@ impl Lowering<'_> {
                 let [zero, one] = [0.0, 1.0].map(|number| terms.number(number, lane));
                 let magnitude = terms.machine(Opcode::Abs, args);
                 let exponent = terms.machine(Opcode::Neg, &[magnitude]);
-                let e = terms.call(Function::Math(Exp), &[exponent]);
+                let e = terms.math(Exp, &[exponent]);
                 let numerator = terms.call(Function::Select(Comparison::Less), &[x, zero, e, one]);
                 let denominator = terms.machine(Opcode::Add, &[e, one]);
                 terms.machine(Opcode::Div, &[numerator, denominator])
@@ -126,7 +132,7 @@ impl Lowering<'_> {
                 let product = terms.machine(Opcode::Mul, &args[..2]);
                 terms.machine(Opcode::Add, &[product, y])
             }
-            _ => terms.call(Function::Math(op), args),
+            _ => terms.math(op, args),
         }
     }
 }

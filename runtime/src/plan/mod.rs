@@ -14,12 +14,13 @@ mod nest;
 mod order;
 mod product;
 mod sketch;
+mod slots;
 mod steps;
 mod tasks;
 mod terms;
 mod values;
 
-pub(crate) use nest::{Loop, Nest, TileSide, Totals};
+pub(crate) use nest::{Loop, Nest, Sums, TileSide, Totals};
 pub(crate) use sketch::{Bindings, Sketch};
 pub(crate) use tasks::{Buffer, Group, Operand, Product, Sort, Task, Work};
 

@@ -2,24 +2,25 @@
 
 use smallvec::SmallVec;
 
-use super::code::{self, Layout, Slots};
+use super::code::{self, Layout};
 use super::loops::{self, Arrangement, Run, SHORT_ROW};
-use super::order::{first_axes, volume_of};
+use super::order::volume_of;
+use super::slots::{Room, Slots};
 use super::steps::Step;
-use super::tasks::{Buffer, Operand, buffer_of};
+use super::tasks::Operand;
 use super::terms::{Kind, Place, TermId};
-use super::values::Program;
+use super::values::{Program, volume};
 use crate::dtype::DType;
-use crate::graph::Combine;
-use crate::kernel::{Instruction, Opcode, Slot, Span, Stage, Tile};
-use crate::tensor::Strides;
+use crate::graph::{Combine, Update};
+use crate::kernel::{ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, Slot, Span, Stage, Tile};
+use crate::tensor::{Shape, Strides, reach};
 
 /// The bytes of scratch that one tile should use, to stay in the L1 cache beside its operands.
 const TILE_BYTES: usize = 24 << 10;
 /// The most values that one total takes in a row before it is set aside, which bounds the error of a sum.
 const CHAIN: usize = 256;
-/// An operand of more bytes than this comes from beyond the L2 cache.
-const STREAMED_BYTES: f64 = 1e6;
+/// A copy whose tile has fewer elements than this also takes the loops around it.
+const SMALL_TILE: usize = 2048;
 
 /// A kernel and its loops.
 pub(crate) struct Nest {
@@ -37,6 +38,17 @@ pub(crate) struct Nest {
     pub turns: Vec<Loop>,
     pub tile: Tile,
     pub totals: Option<Totals>,
+    pub sums: Option<Sums>,
+}
+
+/// The target of a scatter-add, for which parts of the turns may each have a copy of their own.
+#[derive(Clone, Copy)]
+pub(crate) struct Sums {
+    pub slot: usize,
+    pub dtype: DType,
+    pub len: usize,
+    /// More copies than this would cost too much to clear and add up.
+    pub most_parts: usize,
 }
 
 pub(crate) struct Loop {
@@ -45,6 +57,12 @@ pub(crate) struct Loop {
     pub strides: SmallVec<[(Slot, isize); 4]>,
     /// The side of the tile that it steps along, and that side's extent in the last turn.
     pub side: Option<(TileSide, usize)>,
+}
+
+impl Loop {
+    fn stride_of(&self, slot: Slot) -> isize {
+        self.strides.iter().find(|entry| entry.0 == slot).map_or(0, |entry| entry.1)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,27 +93,55 @@ pub(super) fn compile(
     operands: &[Operand],
     strides: &[Strides],
 ) -> Nest {
-    let arrangement = loops::arrange(step, domain, &loops::streams(program, step, domain));
+    let streams = loops::streams(program, step, domain);
+    let arrangement = loops::arrange(step, domain, &streams);
     let (Arrangement { lanes, rows, .. }, kernel) = (&arrangement, &step.kernel);
-    let (mut spans, layouts) = lay_out(program, step, &arrangement, strides, domain.len());
+    let (mut spans, mut layouts) = lay_out(operands, step, &arrangement, strides, domain.len());
+    // A row that one index picks is better copied whole.
+    for stream in streams.iter().filter(|stream| stream.is_index && lanes.size >= 4) {
+        layouts[stream.access].is_direct |= layouts[stream.access].is_scalar;
+    }
     let mut slots = Slots::new(spans.len());
     let mut code = code::generate(&kernel.terms, roots(step, &arrangement, &layouts), &layouts, &mut slots);
     let finish = code::generate(&kernel.terms, &kernel.finish, &layouts, &mut slots).stages;
 
     let total_bytes =
         kernel.totals.filter(|_| !lanes.folded && !rows.folded).map_or(0, |(_, dtype, parts)| parts * dtype.size());
-    let tile = tile(&arrangement, slots.sizes.iter().sum::<usize>() + total_bytes, step);
+    let tile = tile(&arrangement, slots.bytes_per_element() + total_bytes, step);
     let totals = kernel.totals.map(|(combine, dtype, parts)| {
         let (per_row, per_lane) = (!rows.folded, !lanes.folded);
         let len = if per_row { tile.end } else { 1 } * if per_lane { tile.len } else { 1 };
+        // One row of totals has room for a whole short block of the machine, and each part starts on a cache line.
+        let len = len.next_multiple_of(if per_lane && !per_row {
+            64
+        } else if parts > 1 {
+            16
+        } else {
+            1
+        });
         let chain = (!kernel.ordered).then(|| if per_row { CHAIN } else { CHAIN / tile.end }.max(1));
         Totals { combine, dtype, len, parts, per_row, per_lane, chain }
     });
-    add_prefetches(program, step, operands, &spans, tile, &mut code.stages);
     let (in_scratch, scratch_bytes) = place_in_scratch(step, totals, &slots, tile, &mut spans);
-    let [cells, turns] = loops_of(&arrangement, tile, strides);
+    let [mut cells, turns] = loops_of(&arrangement, tile, strides);
+    if let [Stage::Move { slots, planes, .. }] = &mut code.stages[..] {
+        *planes = take_planes(&mut cells, *slots, tile);
+    }
+    let sums = dense_sums(step, domain, strides);
     let recurrence = if rows.folded { code.recurrence } else { code.stages.len() };
-    Nest { stages: code.stages, recurrence, finish, spans, in_scratch, scratch_bytes, cells, turns, tile, totals }
+    Nest { stages: code.stages, recurrence, finish, spans, in_scratch, scratch_bytes, cells, turns, tile, totals, sums }
+}
+
+/// Takes up to two of the fastest loops into a copy, so that a small tile does not pay for a call of its own.
+fn take_planes(cells: &mut Vec<Loop>, slots: [Slot; 2], tile: Tile) -> Planes {
+    let (mut planes, mut elements) = (ONE_PLANE, tile.end * tile.len);
+    for plane in planes.iter_mut().rev() {
+        let suits =
+            |own: &mut Loop| own.side.is_none() && elements < SMALL_TILE && elements * own.count <= 32 * SMALL_TILE;
+        let Some(own) = cells.pop_if(suits) else { break };
+        (*plane, elements) = ((own.count, slots.map(|slot| own.stride_of(slot))), elements * own.count);
+    }
+    planes
 }
 
 fn stride(strides: &Strides, run: Run) -> isize {
@@ -104,15 +150,21 @@ fn stride(strides: &Strides, run: Run) -> isize {
 
 /// Each access's span, and whether stages can use it as it lies.
 fn lay_out(
-    program: &Program,
+    operands: &[Operand],
     step: &Step,
     &Arrangement { lanes, rows, .. }: &Arrangement,
     strides: &[Strides],
     rank: usize,
 ) -> (Vec<Span>, Vec<Layout>) {
-    let joins_rows = lanes.size < SHORT_ROW && rows.size > 4 && !rows.folded && !lanes.folded;
-    let one = |(access, strides): (&super::terms::Access, &Strides)| {
-        let size = buffer_of(program, access).1 as isize;
+    let operations =
+        step.kernel.terms.list.iter().filter(|term| {
+            matches!(term.kind, Kind::Machine(_) | Kind::Call(Function::Select(_) | Function::Complex(_)))
+        });
+    let computes_before_folding = !step.kernel.ordered && operations.count() > 1;
+    let joins_rows =
+        lanes.size < SHORT_ROW && rows.size > 4 && (computes_before_folding || (!rows.folded && !lanes.folded));
+    let one = |((access, strides), operand): ((&super::terms::Access, &Strides), &Operand)| {
+        let size = operand.size as isize;
         // With one lane, any step will do, and a write needs one that is not 0.
         let span = Span {
             start: 0,
@@ -127,11 +179,12 @@ fn lay_out(
             Layout {
                 is_direct,
                 is_scalar,
+                is_padded: matches!(access.place, Place::Total(_)) && rows.folded && !lanes.folded,
                 picked: strides[rank..].iter().copied().zip(access.picked.iter().copied()).collect(),
             },
         )
     };
-    step.accesses().iter().zip(strides).map(one).unzip()
+    step.accesses().iter().zip(strides).zip(operands).map(one).unzip()
 }
 
 /// The form of the kernel that suits the arrangement.
@@ -139,17 +192,18 @@ fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layo
     let (kernel, terms) = (&step.kernel, &step.kernel.terms.list);
     let reads_whole_rows = |&sink: &TermId| {
         let args = &terms[sink].args;
-        args[..args.len() - 1].iter().all(|&arg| match terms[arg].kind {
+        args[..args.len() - 1].iter().enumerate().all(|(position, &arg)| match terms[arg].kind {
             Kind::Address(source) => layouts[source].is_direct && !layouts[source].is_scalar,
             Kind::Load(index) => layouts[index].is_scalar,
-            _ => false,
+            // On short rows, adding to totals in memory would wait on the last row's store each time.
+            _ => position == 0 && lanes.size < 256,
         })
     };
     // Long rows are better taken one after another, as they lie.
     let may_go_down = rows.folded && lanes.size <= 512;
     match (&kernel.along, &kernel.down) {
         (Some(along), _) if lanes.folded => along,
-        (_, Some(sink)) if may_go_down && reads_whole_rows(sink) => std::slice::from_ref(sink),
+        (_, Some(down)) if may_go_down && down.iter().all(reads_whole_rows) => down,
         _ => &kernel.across,
     }
 }
@@ -158,7 +212,7 @@ fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layo
 fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize, step: &Step) -> Tile {
     let elements = (TILE_BYTES / bytes.max(1)).clamp(256, 8192) / 256 * 256;
     let most_lanes = match () {
-        () if *transposes && rows.size > 4 => (elements / rows.size.min(32) / 16 * 16).clamp(16, 256),
+        () if *transposes && rows.size > 4 => (elements / rows.size.min(16) / 16 * 16).clamp(16, 256),
         // The totals of a row must stay in cache too.
         () if rows.folded && !lanes.folded => elements.min(2048),
         () => elements,
@@ -171,36 +225,21 @@ fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize,
         false if rows.folded => CHAIN,
         _ => usize::MAX,
     };
-    Tile::new((elements / len).clamp(1, most_rows).min(rows.size), len)
+    // A transpose moves squares of vectors.
+    let fitting = if *transposes && elements / len >= 16 { elements / len / 16 * 16 } else { elements / len };
+    Tile::new(fitting.clamp(1, most_rows).min(rows.size), len)
 }
 
-/// Has the first machine stage fetch the next tile of each large operand. The CPU fetches ahead only while an
-/// operand is being read, which with several stages is not all the time.
-fn add_prefetches(
-    program: &Program,
-    step: &Step,
-    operands: &[Operand],
-    spans: &[Span],
-    tile: Tile,
-    stages: &mut [Stage],
-) {
-    if stages.len() == 1 {
-        return;
-    }
-    let Some(Stage::Machine { code, .. }) = stages.iter_mut().find(|stage| matches!(stage, Stage::Machine { .. }))
-    else {
-        return;
-    };
-    for (slot, ((access, operand), span)) in step.accesses().iter().zip(operands).zip(spans).enumerate() {
-        let size = buffer_of(program, access).1;
-        let bytes = volume_of(access.map.target_axes() & first_axes(step.domain.len()), &step.domain) * size as f64;
-        let is_streamed = bytes > STREAMED_BYTES
-            && matches!(operand.buffer, Buffer::Source(_) | Buffer::Heap(_) | Buffer::Destination);
-        let ahead = (tile.end * tile.len * size).max(2048);
-        if is_streamed && span.step == size as isize && access.picked.is_empty() {
-            code.push(Instruction { opcode: Opcode::Prefetch, slot: slot as Slot, other: ahead as Slot });
-        }
-    }
+/// The target of a scatter that adds many values to few, if that is one dense run.
+fn dense_sums(step: &Step, domain: &[usize], strides: &[Strides]) -> Option<Sums> {
+    let sink = &step.kernel.terms.list[*step.kernel.across.first()?];
+    let slot = step.accesses().iter().position(|access| access.writes)?;
+    let sizes: Shape = domain.iter().chain(&step.accesses()[slot].picked).copied().collect();
+    let len = volume(&sizes) / volume_of(step.folded, domain);
+    let is_dense = reach(&sizes, &strides[slot]) == (0, (len as i128 - 1) * sink.dtype.size() as i128);
+    let adds = sink.kind == Kind::Sink(Function::Scatter(Update::Add)) && !sink.dtype.is_complex();
+    let most_parts = (volume(domain) / len / 32.0) as usize;
+    (adds && is_dense && most_parts >= 2).then_some(Sums { slot, dtype: sink.dtype, len: len as usize, most_parts })
 }
 
 /// Gives the totals and the slots their spans, and says which those are and how many bytes they take.
@@ -226,8 +265,13 @@ fn place_in_scratch(
         }
         bytes = (parts * len * dtype.size()).next_multiple_of(64);
     }
-    for &size in &slots.sizes {
+    for &room in &slots.rooms {
         placed.push(spans.len() as Slot);
+        let Room::Tile(size) = room else {
+            spans.push(Span { start: bytes as isize, row: 0, step: 0 });
+            bytes += ACCUMULATOR_BYTES;
+            continue;
+        };
         spans.push(Span { start: bytes as isize, row: (tile.len * size) as isize, step: size as isize });
         // One line more keeps slots from lying a multiple of 4 KB apart, where they would share cache sets.
         bytes += (tile.end * tile.len * size).next_multiple_of(64) + 64;

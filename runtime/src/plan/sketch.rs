@@ -86,7 +86,7 @@ impl Sketch {
         let count = inputs.len() as i64;
         let op = match &node.op {
             Graph::View { map, site } => {
-                check_bounds(map, levels, first).map_err(|error| error.at(site))?;
+                site.map_or(Ok(()), |site| check_bounds(map, levels, first).map_err(|error| error.at(site)))?;
                 self.put(&[SAME_DOMAIN, 1]);
                 self.put_map(inputs[0], map);
                 return Ok(Op::View);

@@ -10,7 +10,7 @@ use super::values::{Op, Program, volume};
 use super::{Plan, product};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::kernel::{Matrices, Pairing};
+use crate::kernel::{Matrices, Opcode, Pairing};
 use crate::tensor::{Shape, Strides};
 
 /// Temporaries up to this size share one allocation, up to sixteen times that in all.
@@ -40,6 +40,8 @@ pub(crate) struct Operand {
     pub offset: isize,
     /// The bytes from one block to the next, per axis of the group.
     pub shifts: Strides,
+    /// The bytes of one element.
+    pub(super) size: usize,
 }
 
 /// Tasks that run in turn on each block.
@@ -146,7 +148,7 @@ fn group(program: &Program, block: &Block) -> Group {
 }
 
 /// The buffer of an access, and the bytes of the elements that its offsets count.
-pub(super) fn buffer_of(program: &Program, access: &Access) -> (Buffer, usize) {
+fn buffer_of(program: &Program, access: &Access) -> (Buffer, usize) {
     match access.place {
         Place::Value(id) => (
             program.values[id].home.as_ref().map_or(Buffer::Unplaced, |home| home.buffer),
@@ -172,13 +174,19 @@ fn task(program: &Program, step: &Step, domain: Shape, cuts: &[(usize, usize)]) 
         let shift = |&(axis, extent): &(usize, usize)| {
             if matches!(buffer, Buffer::Local(_)) { 0 } else { own[axis].wrapping_mul(extent as isize) }
         };
-        operands.push(Operand { buffer, offset, shifts: cuts.iter().map(shift).collect() });
+        operands.push(Operand { buffer, offset, shifts: cuts.iter().map(shift).collect(), size });
         strides.push(own);
     }
     let value = &program.values[step.value];
     let is_operation = |kind: Kind| matches!(kind, Kind::Machine(_) | Kind::Call(_));
     let terms = step.kernel.terms.list.iter().filter(|term| is_operation(term.kind)).count();
-    let calls = step.kernel.terms.list.iter().filter(|term| matches!(term.kind, Kind::Call(_))).count();
+    let calls = step
+        .kernel
+        .terms
+        .list
+        .iter()
+        .filter(|term| matches!(term.kind, Kind::Call(_) | Kind::Machine(Opcode::Exp | Opcode::Tanh)))
+        .count();
     let (name, operations, cycles, work) = match value.op {
         Op::Product(pairing) => {
             let sides = [0, 1, 2].map(|k| step.accesses()[k].map.target_axes());

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::sketch::word_of;
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp, Format};
+use crate::graph::Elementwise;
 use crate::kernel::{Comparison, Function, Nearest, Opcode};
 use crate::tensor::{AffineMap, Shape};
 
@@ -49,9 +50,9 @@ pub(super) enum Kind {
     /// An access, for a function that takes it as it lies.
     Address(usize),
     Machine(Opcode),
+    /// A store of the machine, which leaves its last argument in memory in another form.
+    Packed(Opcode),
     Call(Function),
-    /// The second output of a call.
-    Second,
     /// A call that writes through its last argument.
     Sink(Function),
     /// Writes its argument to an access.
@@ -72,6 +73,8 @@ pub(super) struct Terms {
     pub accesses: Vec<Access>,
     /// The plan's literals, lent while a kernel is lowered.
     pub literals: Vec<u64>,
+    /// The chop of each of the machine's roundings.
+    nearest: FxHashMap<TermId, Chop>,
     known: FxHashMap<Term, TermId>,
     known_accesses: FxHashMap<Access, usize>,
 }
@@ -146,11 +149,34 @@ impl Terms {
         self.add(Kind::Call(function), self.dtype(args[0]), args)
     }
 
-    /// Both outputs of a call.
-    pub fn call_for_two(&mut self, function: Function, args: &[TermId]) -> [TermId; 2] {
-        let dtype = self.dtype(args[0]).real();
-        let first = self.add(Kind::Call(function), dtype, args);
-        [first, self.add(Kind::Second, dtype, &[first])]
+    /// An elementwise function that is not plain arithmetic.
+    pub fn math(&mut self, op: Elementwise, args: &[TermId]) -> TermId {
+        match (op, self.dtype(args[0])) {
+            (Elementwise::Exp, DType::F32) => self.machine(Opcode::Exp, args),
+            (Elementwise::Tanh, DType::F32) => self.machine(Opcode::Tanh, args),
+            _ => self.call(Function::Math(op), args),
+        }
+    }
+
+    /// The real and imaginary parts of complex numbers.
+    pub fn split(&mut self, whole: TermId) -> [TermId; 2] {
+        [Opcode::LoadRe, Opcode::LoadIm].map(|part| self.add(Kind::Machine(part), self.dtype(whole).real(), &[whole]))
+    }
+
+    /// Whether the parts of a complex value need no arithmetic before they can be joined.
+    pub fn lies_in_memory(&self, parts: &[TermId]) -> bool {
+        parts
+            .iter()
+            .all(|&part| matches!(self.list[part].kind, Kind::Load(_) | Kind::Machine(Opcode::LoadRe | Opcode::LoadIm)))
+    }
+
+    /// The one term of a value's parts.
+    pub fn join(&mut self, parts: &[TermId]) -> TermId {
+        let &[re, im] = parts else { return parts[0] };
+        match [&self.list[re], &self.list[im]].map(|part| (part.kind, &part.args[..])) {
+            [(Kind::Machine(Opcode::LoadRe), &[a]), (Kind::Machine(Opcode::LoadIm), &[b])] if a == b => a,
+            _ => self.add(Kind::Packed(Opcode::Join), self.dtype(re).complex(), parts),
+        }
     }
 
     /// Converts between real types, by way of lane types.
@@ -172,7 +198,17 @@ impl Terms {
             let halfway = self.convert(term, via);
             return self.convert(halfway, to);
         }
-        self.add(Kind::Call(Function::Convert { from }), to, &[term])
+        let kind = match (from, to) {
+            (DType::F16, _) | (DType::F32, DType::F64) | (DType::I32, DType::I64) => Kind::Machine(Opcode::Widen),
+            (DType::BF16, _) => Kind::Machine(Opcode::WidenBf16),
+            (_, DType::F16 | DType::I32) | (DType::F64, DType::F32) => Kind::Packed(Opcode::Narrow),
+            (_, DType::BF16) => Kind::Packed(Opcode::NarrowBf16),
+            _ => Kind::Call(Function::Convert { from }),
+        };
+        let is_rounded_anyway = to.is_float() && matches!(kind, Kind::Packed(_));
+        let unrounded =
+            self.nearest.get(&term).filter(|&&chop| is_rounded_anyway && chop == Chop::new(Format::of_dtype(to)));
+        self.add(kind, to, &[unrounded.map_or(term, |_| self.list[term].args[0])])
     }
 
     /// 1 where the comparison holds, and 0 elsewhere; or the reverse if `negated`.
@@ -206,7 +242,9 @@ impl Terms {
         if let Some(nearest) = Nearest::new(chop, lane).filter(|_| op == ExactOp::Keep) {
             let (opcode, words) = nearest.instruction();
             let constants = self.words(&words, lane);
-            return self.machine(opcode, &[operands[0], constants]);
+            let rounded = self.machine(opcode, &[operands[0], constants]);
+            self.nearest.insert(rounded, chop);
+            return rounded;
         }
         let mut args = SmallVec::<[TermId; 4]>::from_slice(operands);
         args.push(draw.unwrap_or_else(|| self.number(0.0, lane)));
