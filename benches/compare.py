@@ -45,7 +45,10 @@ def main() -> None:
         best, name = min((time, rival[0]) for time, rival in zip(times, rivals, strict=True))
         eager = min((time for time, rival in zip(times, rivals, strict=True) if rival[1] == "eager"), default=best)
         ratios[workload] = (best / own, eager / own)
-        print(f"{workload:24}{own * 1e3:10.4g}  {name:16}{best * 1e3:10.4g}{best / own:8.2f}{eager / own:10.2f}", flush=True)
+        print(
+            f"{workload:24}{own * 1e3:10.4g}  {name:16}{best * 1e3:10.4g}{best / own:8.2f}{eager / own:10.2f}",
+            flush=True,
+        )
     for title, group in [("index", INDEX), ("precision", PRECISION)]:
         if all(workload in ratios for workload in group):
             fastest, eager = [statistics.geometric_mean(ratios[workload][k] for workload in group) for k in (0, 1)]

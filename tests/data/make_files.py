@@ -1,7 +1,7 @@
 """Writes the small files under `files/` with NumPy and safetensors, and NumPy's values of the complex functions.
 
-    python make_files.py            # writes them
-    python make_files.py FOLDER     # checks that those libraries read what the tests saved there
+python make_files.py            # writes them
+python make_files.py FOLDER     # checks that those libraries read what the tests saved there
 """
 
 import sys
@@ -50,7 +50,10 @@ def write_numpy() -> None:
 
 
 def write_safetensors() -> None:
-    tensors = {name: torch.from_numpy(counts("c8" if "complex" in name else "i8")).to(getattr(torch, name)) for name in TORCH_TYPES}
+    tensors = {
+        name: torch.from_numpy(counts("c8" if "complex" in name else "i8")).to(getattr(torch, name))
+        for name in TORCH_TYPES
+    }
     safetensors.torch.save_file(tensors, FILES / "types.safetensors")
     corners = {"bool": torch.tensor([True, False]), "scalar": torch.tensor(2.5), "empty": torch.zeros(0, 3)}
     for name in FP8_TYPES:
@@ -77,7 +80,9 @@ def write_references() -> None:
 def check(folder: Path) -> None:
     arrays = dict(np.load(folder / "all.npz")) | {path.name: np.load(path) for path in folder.glob("*.npy")}
     tensors = safetensors.torch.load_file(folder / "all.safetensors")
-    arrays |= {f"{name}.safetensors": (t.float() if t.dtype == torch.bfloat16 else t).numpy() for name, t in tensors.items()}
+    arrays |= {
+        f"{name}.safetensors": (t.float() if t.dtype == torch.bfloat16 else t).numpy() for name, t in tensors.items()
+    }
     for name, array in arrays.items():
         assert np.array_equal(array, COUNTS.T.astype(array.dtype)), name
     print(f"read {len(arrays)} arrays")

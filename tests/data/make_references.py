@@ -16,7 +16,8 @@ COUNT = 300
 RNG = np.random.default_rng(0)
 
 UNARY: dict[str, Callable[[Any], Any]] = {
-    name: getattr(mp, name) for name in "sqrt exp expm1 ln log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf".split()
+    name: getattr(mp, name)
+    for name in "sqrt exp expm1 ln log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf".split()
 } | {
     "rsqrt": lambda x: 1 / mp.sqrt(x),
     "exp2": lambda x: mp.power(2, x),

@@ -1,5 +1,7 @@
 //! What the tests, the benchmarks and the fuzzers share.
 
+#[cfg(doctest)]
+mod manual;
 mod model;
 mod programs;
 #[path = "../../examples/shared/propane.rs"]

@@ -1,0 +1,21 @@
+//! The snippets of the manual, as doctests.
+
+macro_rules! pages {
+    ($($name:ident $path:literal),* $(,)?) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme "../../README.md",
+    architecture "../../docs/architecture.md",
+    coming_from "../../docs/coming-from.md",
+    debugging "../../docs/debugging.md",
+    derivatives "../../docs/derivatives.md",
+    examples "../../docs/examples.md",
+    performance "../../docs/performance.md",
+    precision "../../docs/precision.md",
+    reference "../../docs/reference.md",
+    tutorial "../../docs/tutorial.md",
+}
