@@ -19,8 +19,10 @@ static ALLOCATOR: Counting = Counting;
 /// A call to time, and how to tell whether its result is right.
 struct Workload {
     run: Box<dyn Fn() -> Result<Vec<Tensor>>>,
-    check: Box<dyn Fn(&[Tensor]) -> Result<(), String>>,
+    check: Box<Check>,
 }
+
+type Check = dyn Fn(&[Tensor]) -> Result<(), String>;
 
 type Table = &'static [(&'static str, fn() -> Result<Workload>)];
 

@@ -119,7 +119,8 @@ impl Expander {
                 header.iter().filter(|declaration| declaration.is_list == is_list).map(|declaration| &declaration.name);
             quote!(&[#(&#names),*])
         };
-        let (dims, lists, value) = (named(false), named(true), self.block(body));
+        let (all_dims, all_lists, value) = (named(false), named(true), self.block(body));
+        let (dims, lists) = (own("dims"), own("dim_lists"));
         let finished = quote!(#runtime::__private::finish(#result, #dims, #lists));
         let ending = match (body.assignment(), self.mode) {
             (Some(assign), _) => self.run_assignment(assign, &result, &dims, paths),
@@ -131,6 +132,8 @@ impl Expander {
         quote!((#(#label:)* {
             use #runtime::__private::methods::*;
             #declared
+            #[allow(clippy::used_underscore_binding)]
+            let (#dims, #lists): (&[&#runtime::Dim], &[&#runtime::DimList]) = (#all_dims, #all_lists);
             let #frame = #runtime::Frame::#constructor();
             let #result = #value;
             #ending
@@ -138,13 +141,7 @@ impl Expander {
     }
 
     /// If the body also reads the target, all of it is computed first, which ends the frame's borrow.
-    fn run_assignment(
-        &self,
-        assign: &Assign,
-        assignment: &Ident,
-        dims: &TokenStream,
-        paths: &[Vec<Ident>],
-    ) -> TokenStream {
+    fn run_assignment(&self, assign: &Assign, assignment: &Ident, dims: &Ident, paths: &[Vec<Ident>]) -> TokenStream {
         let (runtime, frame) = (&self.runtime, &self.frame);
         let target = tokens::paths(assign.root.tokens.clone()).into_iter().next().unwrap_or_default();
         let is_read = paths.iter().filter(|path| path.iter().zip(&target).all(|(a, b)| a == b)).count() > 1;

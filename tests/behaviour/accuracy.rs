@@ -75,7 +75,11 @@ fn in_f32() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut operand = || -> Vec<f32> {
         let draw = |k: usize| {
-            if k % 2 == 0 { f32::from_bits(random.u32(..)) } else { (random.f32() - 0.5) * [2.0, 8.0, 210.0][k % 3] }
+            if k.is_multiple_of(2) {
+                f32::from_bits(random.u32(..))
+            } else {
+                (random.f32() - 0.5) * [2.0, 8.0, 210.0][k % 3]
+            }
         };
         (0..60_000).map(draw).collect()
     };

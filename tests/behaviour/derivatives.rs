@@ -93,7 +93,8 @@ fn random_expressions() {
 #[test]
 fn fixed_cases() {
     let x = tensor![-4.0, 0.0, 4.0];
-    let cases: [(fn(&Expr) -> Expr, [f64; 3]); 7] = [
+    type Function = fn(&Expr) -> Expr;
+    let cases: [(Function, [f64; 3]); 7] = [
         (|x| x * x, [-8.0, 0.0, 8.0]),
         (|x| x + x, [2.0; 3]),
         (|x| x.abs(), [-1.0, 0.0, 1.0]),

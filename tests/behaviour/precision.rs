@@ -110,7 +110,7 @@ fn the_harmonic_series_stalls_at_the_published_sums() {
         values(prec!(chop = (format), accumulate = (format) => dims!(|n = terms| (1 / (n + 1)).sum(n))))[0]
     };
     assert_eq!([stalled(Format::FP16, 2000), stalled(Format::BF16, 2000)], [7.085_937_5, 5.0625]);
-    assert_eq!(stalled(Format::FP32, 2_200_000), 15.403_682_708_740_234_375);
+    assert_eq!(format!("{:.18}", stalled(Format::FP32, 2_200_000)), "15.403682708740234375");
 }
 
 #[test]

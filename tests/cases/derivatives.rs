@@ -83,6 +83,7 @@ pub fn check_jacobians(cases: &Value) {
             }
         }
         println!("{name}: {:?}", [&forward, &reverse, &markowitz, &search].map(|jacobian| jacobian.cost().muls));
+        assert!([&forward, &reverse, &markowitz].iter().all(|other| search.cost().muls <= other.cost().muls), "{name}");
         if let Some(most_searched) = most_searched {
             assert_eq!(
                 [forward.cost().muls, reverse.cost().muls],

@@ -72,7 +72,12 @@ def write_references() -> None:
     with np.errstate(all="ignore"):
         values = {name: function(grid) for name, function in functions.items()}
     np.savez_compressed(FILES / "complex_functions.npz", allow_pickle=False, grid=grid, **values)
-    windows = {"bartlett": np.bartlett(8), "blackman": np.blackman(8), "hamming": np.hamming(7), "hann": np.hanning(8)}
+    windows: dict[str, np.ndarray] = {
+        "bartlett": np.bartlett(8),
+        "blackman": np.blackman(8),
+        "hamming": np.hamming(7),
+        "hann": np.hanning(8),
+    }
     windows |= {"kaiser": np.kaiser(9, 12.0), "fftfreq": np.fft.fftfreq(7, 0.1), "rfftfreq": np.fft.rfftfreq(8, 0.1)}
     np.savez_compressed(FILES / "windows.npz", allow_pickle=False, **windows)
 

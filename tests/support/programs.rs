@@ -45,10 +45,9 @@ pub fn check_random_program(seed: u64, most_elements: usize) {
     }
     let results = &pool[pool.len() - generator.random.usize(1..=2)..];
     let orders: Vec<Vec<Dim>> = results.iter().map(|result| generator.shuffled(result.table.dims.clone())).collect();
-    let ordered = results
-        .iter()
-        .zip(&orders)
-        .map(|(result, dims)| if seed % 3 == 0 { result.expr.order((dims,)) } else { result.expr.order(dims) });
+    let ordered = results.iter().zip(&orders).map(|(result, dims)| {
+        if seed.is_multiple_of(3) { result.expr.order((dims,)) } else { result.expr.order(dims) }
+    });
     let context = format!("seed {seed}:\n{}\nordered as {orders:?}", generator.steps.join("\n"));
     let tensors =
         dimprec::Frame::new().eval(ordered.collect::<Vec<_>>()).unwrap_or_else(|error| panic!("{error}\n{context}"));
@@ -56,10 +55,9 @@ pub fn check_random_program(seed: u64, most_elements: usize) {
         let (got, want) =
             (tensor.to_vec::<Complex64>().unwrap(), Table::new(dims, |point| result.table.at(point)).values);
         assert_eq!(got.len(), want.len(), "{context}");
-        let wrong = got.iter().zip(&want).position(|(got, want)| got != want);
-        wrong
-            .into_iter()
-            .for_each(|at| panic!("value {at} of {} is {}, not {}\n{context}", got.len(), got[at], want[at]));
+        for (at, (got, want)) in got.iter().zip(&want).enumerate() {
+            assert_eq!(got, want, "value {at}\n{context}");
+        }
     }
 }
 

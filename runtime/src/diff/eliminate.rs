@@ -14,15 +14,17 @@ use crate::expr::{Expr, Math, Value, rename};
 use crate::graph::{Node, NodeMap, Op, in_order};
 use crate::sparse::{Linear, volume};
 
+/// By output and input, over their positional axes. A block that is 0 is left out.
+type Blocks = BTreeMap<(usize, usize), Linear>;
+
 pub(super) struct Derivatives {
-    /// By output and input, over their positional axes. A block that is 0 is left out.
-    pub blocks: BTreeMap<(usize, usize), Linear>,
+    pub blocks: Blocks,
     pub cost: Cost,
     pub order: Vec<usize>,
 }
 
 /// The inputs come first, then the vertices in their order, then one for each output that is read again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Graph {
     vertices: Vec<Vertex>,
     /// Per vertex, by source.
@@ -38,22 +40,16 @@ pub(super) fn differentiate(inputs: &[Node], outputs: &[Node], elimination: &Eli
     let sinks = graph.sinks(&ends, outputs, inputs.len())?;
     let is_sink: BTreeSet<usize> = sinks.iter().flatten().copied().collect();
     let inner: Vec<usize> = (inputs.len()..numbered).filter(|vertex| !is_sink.contains(vertex)).collect();
-    let order = order::choose(elimination, &inner, inputs.len()..numbered, || graph.outline())?;
-    order.iter().try_for_each(|&vertex| graph.eliminate(vertex))?;
-
-    let mut blocks = BTreeMap::new();
-    for (output, sink) in sinks.iter().enumerate().filter_map(|(output, sink)| Some((output, (*sink)?))) {
-        for (input, edge) in std::mem::take(&mut graph.incoming[sink]) {
-            let (target, source) = (&graph.vertices[sink], &graph.vertices[input]);
-            if let Some(linear) = edge.into_linear(target, source, &mut graph.cost)? {
-                blocks.insert(
-                    (output, input),
-                    per_entry(linear, &outputs[output].levels.dims, &inputs[input].levels.dims)?,
-                );
-            }
-        }
-    }
-    Ok(Derivatives { blocks, cost: graph.cost, order: order.iter().map(|vertex| vertex + 1 - inputs.len()).collect() })
+    let orders = order::candidates(elimination, &inner, inputs.len()..numbered, || graph.outline())?;
+    let run = |(mut graph, order): (Graph, &Vec<usize>)| {
+        order.iter().try_for_each(|&vertex| graph.eliminate(vertex))?;
+        let blocks = graph.blocks(&sinks, inputs, outputs)?;
+        let order = order.iter().map(|vertex| vertex + 1 - inputs.len()).collect();
+        Ok(Derivatives { blocks, cost: graph.cost, order })
+    };
+    let results = std::iter::repeat_n(graph, orders.len()).zip(&orders).map(run);
+    let muls = |result: &Result<Derivatives>| result.as_ref().map_or(usize::MAX, |derivatives| derivatives.cost.muls);
+    results.min_by_key(muls).expect("every elimination has an order")
 }
 
 /// Turns the leading axes, which are the dims of the output and of the input, into a batch.
@@ -166,6 +162,20 @@ impl Graph {
             Ok(copy)
         };
         ends.iter().zip(outputs).map(|(end, output)| end.map(|end| sink(end, output)).transpose()).collect()
+    }
+
+    /// Takes the edges that are left, from the inputs to the sinks.
+    fn blocks(&mut self, sinks: &[Option<usize>], inputs: &[Node], outputs: &[Node]) -> Result<Blocks> {
+        let mut blocks = Blocks::new();
+        for (output, sink) in sinks.iter().enumerate().filter_map(|(output, sink)| Some((output, (*sink)?))) {
+            for (input, edge) in std::mem::take(&mut self.incoming[sink]) {
+                if let Some(linear) = edge.into_linear(&self.vertices[sink], &self.vertices[input], &mut self.cost)? {
+                    let block = per_entry(linear, &outputs[output].levels.dims, &inputs[input].levels.dims)?;
+                    blocks.insert((output, input), block);
+                }
+            }
+        }
+        Ok(blocks)
     }
 
     fn outline(&self) -> Outline {

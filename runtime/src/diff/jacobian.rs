@@ -47,10 +47,13 @@ pub struct Jacobian {
 struct Layout {
     /// The positional shapes of the outputs, and of the inputs.
     shapes: [Vec<Shape>; 2],
-    /// By output and input: the number of the block's values, and its out and primal axes.
-    blocks: BTreeMap<(usize, usize), (usize, Vec<Dim>, Vec<Dim>)>,
+    /// By output and input.
+    blocks: BTreeMap<(usize, usize), BlockLayout>,
     zero: Tensor,
 }
+
+/// The number of a block's values, and its out and primal axes.
+type BlockLayout = (usize, Vec<Dim>, Vec<Dim>);
 
 struct Planned {
     /// For each dim of each input, which of `batch` it is, if it is one.

@@ -16,21 +16,25 @@ pub(super) struct Outline {
 }
 
 impl Outline {
+    pub fn is_scalar(&self) -> bool {
+        self.sizes.iter().all(|&size| size == 1.0)
+    }
+
     /// The entries of an edge from `source` to `target` that has just gained a product of `muls`.
     pub fn joined(&self, source: usize, target: usize, before: f64, muls: f64) -> f64 {
         muls.clamp(1.0, self.sizes[source] * self.sizes[target]).max(before)
     }
 }
 
-/// The order of `inner`, which are those of the `numbered` vertices that are no output.
-pub(super) fn choose(
+/// Orders of `inner`, which are those of the `numbered` vertices that are no output. The cheapest is the one to use.
+pub(super) fn candidates(
     elimination: &Elimination,
     inner: &[usize],
     numbered: Range<usize>,
     outline: impl FnOnce() -> Outline,
-) -> Result<Vec<usize>> {
+) -> Result<Vec<Vec<usize>>> {
     let reversed = || inner.iter().rev().copied().collect::<Vec<_>>();
-    Ok(match elimination {
+    Ok(vec![match elimination {
         Elimination::Forward => inner.to_vec(),
         Elimination::Reverse => reversed(),
         Elimination::Markowitz => markowitz(&outline(), inner),
@@ -38,7 +42,12 @@ pub(super) fn choose(
             let outline = outline();
             let mut starts = vec![markowitz(&outline, inner), reversed(), inner.to_vec()];
             starts.sort_by_cached_key(|order| Simulation::new(&outline).cost(order).to_bits());
-            search::improve(&outline, starts)
+            let found = search::improve(&outline, &starts);
+            if !outline.is_scalar() {
+                // The outline of a graph of tensors only estimates its costs.
+                return Ok([vec![found], starts].concat());
+            }
+            found
         }
         Elimination::Order(numbers) => {
             let (mut left, mut order): (BTreeSet<usize>, _) = (inner.iter().copied().collect(), Vec::new());
@@ -63,9 +72,9 @@ pub(super) fn choose(
                     vertex + 1 - numbered.start
                 )
             };
-            return left.first().map_or(Ok(order), |vertex| Err(missing(vertex)));
+            left.first().map_or(Ok(order), |vertex| Err(missing(vertex)))?
         }
-    })
+    }])
 }
 
 fn markowitz(outline: &Outline, inner: &[usize]) -> Vec<usize> {

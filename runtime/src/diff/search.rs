@@ -9,12 +9,12 @@ const STEPS: u64 = 200_000_000;
 const RESTARTS: u64 = 6;
 
 /// The best order found from `starts`, the first of which is the cheapest.
-pub(super) fn improve(outline: &Outline, mut starts: Vec<Vec<usize>>) -> Vec<usize> {
+pub(super) fn improve(outline: &Outline, starts: &[Vec<usize>]) -> Vec<usize> {
     match outline.sizes.len() {
-        _ if starts[0].len() < 2 => starts.swap_remove(0),
-        0..=128 => anneal::<2>(outline, &starts),
-        129..=MOST_VERTICES => anneal::<{ MOST_VERTICES / 64 }>(outline, &starts),
-        _ => starts.swap_remove(0),
+        _ if starts[0].len() < 2 => starts[0].clone(),
+        0..=128 => anneal::<2>(outline, starts),
+        129..=MOST_VERTICES => anneal::<{ MOST_VERTICES / 64 }>(outline, starts),
+        _ => starts[0].clone(),
     }
 }
 
@@ -77,7 +77,7 @@ impl<'a, const WORDS: usize> BitGraph<'a, WORDS> {
             initial[target][0][source / 64] |= 1 << (source % 64);
             initial[source][1][target / 64] |= 1 << (target % 64);
         }
-        let entries = if outline.sizes.iter().all(|&size| size == 1.0) { Vec::new() } else { vec![0.0; count * count] };
+        let entries = if outline.is_scalar() { Vec::new() } else { vec![0.0; count * count] };
         Self { outline, neighbours: initial.clone(), initial, entries, steps: 0 }
     }
 

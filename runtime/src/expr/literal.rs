@@ -63,8 +63,10 @@ macro_rules! numbers {
 numbers! {
     bool: bool => |truth| truth;
     i64: u8, u16, u32, usize, i8, i16, i32, i64, isize => |integer| integer.saturated();
-    f64: f32, f64 => |float| float.into();
-    Complex64: Complex32, Complex64 => |z| Complex::new(z.re.into(), z.im.into());
+    f64: f32 => |float| float.into();
+    f64: f64 => |float| float;
+    Complex64: Complex32 => |z| Complex::new(z.re.into(), z.im.into());
+    Complex64: Complex64 => |z| z;
 }
 
 impl Wide for bool {

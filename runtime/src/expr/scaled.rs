@@ -140,8 +140,8 @@ impl Scaled {
         Ok(match self.scheme {
             Scheme::Mx(format) => {
                 let scale = binade(&largest)? * pow2(-format.max().log2().floor() as i32);
-                // The difference is NaN for a block that is not finite.
-                Scales::new(scale.clamp(pow2(-127), pow2(127)) + (&largest - &largest))
+                // The product is NaN for a block that is not finite.
+                Scales::new(scale.clamp(pow2(-127), pow2(127)) + largest * 0.0)
             }
             Scheme::Nvfp4 { two_level } => {
                 let (top, ceiling) = (Format::E2M1.max(), Format::E4M3.max());

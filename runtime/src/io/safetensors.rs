@@ -102,9 +102,11 @@ pub(super) fn write(tensors: &Named, path: &Path) -> Outcome<()> {
             .ok_or_else(|| format!("the format has no {}, which {name:?} is; use .npz", tensor.dtype))?
             .0;
         let len = tensor.len() * tensor.dtype.size();
-        // SAFETY: a contiguous tensor's elements are that many initialised bytes from its address, and `dense` holds it.
-        let bytes =
-            if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(tensor.address as *const u8, len) } };
+        let bytes = match len {
+            0 => &[],
+            // SAFETY: a contiguous tensor is that many initialised bytes from its address, and `dense` holds it.
+            _ => unsafe { std::slice::from_raw_parts(tensor.address as *const u8, len) },
+        };
         views.push((name, TensorView::new(dtype, tensor.shape().to_vec(), bytes)?));
     }
     let chops: HashMap<String, String> =

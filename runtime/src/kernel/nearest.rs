@@ -35,7 +35,7 @@ impl Nearest {
             ]))
         } else {
             let has_same_range = format.range_bits() == host.range_bits() && !chop.saturate;
-            has_same_range.then(|| Self::FullRange(dropped as u64))
+            has_same_range.then_some(Self::FullRange(dropped as u64))
         }
     }
 

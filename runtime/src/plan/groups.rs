@@ -37,7 +37,7 @@ pub(super) fn form(program: &mut Program, steps: Vec<Step>) -> Vec<Block> {
         return steps.into_iter().map(alone).collect();
     }
     let mut former = Former::new(program, &steps);
-    let mut formed: Vec<(Vec<Member>, Vec<(usize, usize)>)> = Vec::new();
+    let mut formed = Vec::new();
     for last in (0..steps.len()).rev() {
         if !former.is_taken[last] {
             let mut members = former.gather(last);
