@@ -40,6 +40,21 @@ fn number(value: f64) -> String {
     if (0.01..1e5).contains(&value) { format!("{}", (value * 1e3).round() / 1e3) } else { format!("{value:.0e}") }
 }
 
+/// Round numbers from `low` to `high`, few enough to label on a logarithmic axis.
+fn marks(low: f64, high: f64) -> Vec<f64> {
+    let decades = || (low.log10().floor() as i32..=high.log10().ceil() as i32).map(|exponent| 10f64.powi(exponent));
+    let candidates: Vec<f64> = match high / low {
+        ..5.0 => {
+            let step = 10f64.powf((high - low).log10().floor()) / 2.0;
+            let step = if high - low > 10.0 * step { 2.0 * step } else { step };
+            ((low / step) as i32..=(high / step) as i32).map(|count| f64::from(count) * step).collect()
+        }
+        ..1e3 => decades().flat_map(|decade| [decade, 2.0 * decade, 5.0 * decade]).collect(),
+        ratio => decades().step_by(1 + ratio.log10() as usize / 10).collect(),
+    };
+    candidates.into_iter().filter(|mark| (low..=high).contains(mark)).collect()
+}
+
 impl Plot<'_> {
     pub fn save(&self, path: impl AsRef<Path>) -> Outcome {
         let (path, mut svg) = (path.as_ref(), String::new());
@@ -67,6 +82,7 @@ impl Plot<'_> {
             _ => (left..right + 0.03 * (right - left).max(1.0), 8),
         };
         let margin = (high / low).powf(0.05).max(1.05);
+        let (low, high) = (low / margin, high * margin);
 
         let canvas = SVGBackend::with_string(svg, (900, 480)).into_drawing_area();
         canvas.fill(&WHITE)?;
@@ -77,7 +93,7 @@ impl Plot<'_> {
             .margin(15)
             .x_label_area_size(50)
             .y_label_area_size(75)
-            .build_cartesian_2d(span, (low / margin..high * margin).log_scale())?;
+            .build_cartesian_2d(span, (low..high).log_scale().with_key_points(marks(low, high)))?;
         let position = |&x: &f64| match &self.horizontal {
             _ if (x - x.round()).abs() > 1e-6 => String::new(),
             Horizontal::Names(names) => names.get(x.round() as usize).cloned().unwrap_or_default(),
@@ -85,7 +101,7 @@ impl Plot<'_> {
             Horizontal::Decades => number(10f64.powf(x)),
         };
         let (mut mesh, value) = (chart.configure_mesh(), |&y: &f64| number(y));
-        mesh.x_desc(self.x_label).y_desc(self.y_label).x_labels(ticks).y_labels(if high / low < 1e3 { 30 } else { 12 });
+        mesh.x_desc(self.x_label).y_desc(self.y_label).x_labels(ticks);
         mesh.x_label_formatter(&position)
             .y_label_formatter(&value)
             .max_light_lines(0)
@@ -94,7 +110,8 @@ impl Plot<'_> {
             .draw()?;
 
         for (((name, line), colour), row) in self.lines.iter().zip(COLOURS.iter().cycle()).zip(0..) {
-            let (style, y) = (colour.filled().stroke_width(2), 30 + 26 * row);
+            // The first line is the widest, so that it shows under one that follows it closely.
+            let (style, y) = (colour.filled().stroke_width(if row == 0 { 5 } else { 2 }), 30 + 26 * row);
             chart.draw_series(LineSeries::new(shown(line), style).point_size(if line.len() <= 30 { 3 } else { 0 }))?;
             legend.draw(&PathElement::new([(0, y), (24, y)], style))?;
             legend.draw(&Text::new(name.as_str(), (32, y - 7), (FONT, 16)))?;

@@ -15,7 +15,7 @@ pub const MAX_FACTORS: usize = 64;
 pub const MAX_POOLED_BYTES: usize = 256 << 20;
 
 /// The most operations whose plans one thread keeps for reuse.
-pub const MAX_CACHED_OPERATIONS: usize = 1 << 14;
+pub const MAX_CACHED_OPERATIONS: usize = 1 << 15;
 
 /// The product of `sizes`. Zeros do not excuse the others, whose product the strides must hold.
 pub(crate) fn element_count(sizes: &[usize]) -> Result<usize> {

@@ -19,6 +19,7 @@ mod random_programs;
 mod randomness;
 mod scopes;
 mod sparse;
+mod streams;
 
 /// One of the files that `data/make_files.py` writes.
 fn file(name: &str) -> std::path::PathBuf {

@@ -14,7 +14,8 @@ pub(super) struct SmallCopy {
 
 fn span(start: isize, strides: &[isize], size: usize) -> Span {
     let mut bytes = strides.iter().rev().map(|stride| stride.wrapping_mul(size as isize));
-    Span { start, step: bytes.next().unwrap_or(0), row: bytes.next().unwrap_or(0) }
+    let step = bytes.next().unwrap_or(0);
+    Span::new(start, bytes.next().unwrap_or(0), step)
 }
 
 impl SmallCopy {

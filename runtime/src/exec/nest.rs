@@ -9,7 +9,7 @@ use super::run::{Context, Position};
 use super::scratch::Scratch;
 use crate::error::Result;
 use crate::graph::Combine;
-use crate::kernel::{Span, Stage, Tile, combine_totals, fill_identity, fill_with_nothing};
+use crate::kernel::{Span, Stage, Tile, combine_totals, fence, fill_identity, fill_with_nothing};
 use crate::plan::{Loop, Nest, Sums, Task, TileSide, Totals};
 
 /// With fewer cells than this, a long reduction is also cut along its folded axes.
@@ -40,6 +40,9 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
                     walker.fold(0..turns, 0);
                     walker.finish();
                 }
+            }
+            if nest.bypasses_cache {
+                fence();
             }
             Ok(())
         });
@@ -203,6 +206,8 @@ impl<'a> Walker<'a> {
     #[inline]
     fn enter(&mut self, cell: usize) {
         self.cell.seek(cell, &self.nest.cells, &mut self.spans, &mut self.tile, &self.nest.tile);
+        let index = self.cell.indices.last().copied().unwrap_or(0);
+        self.tile.is_followed = self.nest.cells.last().is_some_and(|fastest| index + 1 < fastest.count);
     }
 
     /// Runs some turns into fresh totals, halving a long range so that a sum's error grows as its logarithm.

@@ -173,7 +173,7 @@ unsafe fn run_sort(sort: &Sort, starts: [isize; 2], cycles: f64) -> Result<()> {
                 0 => (self::offsets(row, &sort.batch), fastest - 1 - row % fastest),
                 _ => ([offsets[0] + strides[0], offsets[1] + strides[1]], left - 1),
             };
-            let [values, output] = [0, 1].map(|k| Span { start: starts[k] + offsets[k], row: 0, step: sort.rows[k].1 });
+            let [values, output] = [0, 1].map(|k| Span::new(starts[k] + offsets[k], 0, sort.rows[k].1));
             // SAFETY: the row lies inside the caller's operands, and no two share an output.
             unsafe { sorter.sort(values, sort.rows[0].0, output, sort.rows[1].0, sort.descending) };
         }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::{Lane, Real, load, patch, read, splat, store, with_real};
+use super::vector::{Lane, Real, load, patch, read, splat, with_real};
 use super::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
 use crate::graph::Elementwise;
@@ -47,6 +47,7 @@ unsafe fn map_parts<S: Simd, V: SimdFloat<S>>(
                             let [re, im] = read(places[k]);
                             (V::splat(simd, re), V::splat(simd, im))
                         } else {
+                            spans[k].look_ahead(places[k], 2 * size_of::<V>());
                             load::<S, V>(simd, places[k], counts[0]).deinterleave(load::<S, V>(
                                 simd,
                                 places[k] + width,
@@ -56,8 +57,8 @@ unsafe fn map_parts<S: Simd, V: SimdFloat<S>>(
                     }
                     let [re, im] = function(parts);
                     let (low, high) = re.interleave(im);
-                    store(places[2], counts[0], low);
-                    store(places[2] + width, counts[1], high);
+                    spans[2].put(places[2], counts[0], low);
+                    spans[2].put(places[2] + width, counts[1], high);
                 }
             }};
         }

@@ -117,20 +117,28 @@ pub(super) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile
 }
 
 /// Combines the rows of a tile into one row of totals, which stay in registers meanwhile. The rows are picked by
-/// indices, if there are any, and are dense.
+/// indices, if there are any, and are dense. Unless `next` is 0, the next tile's indices lie that many bytes on.
 pub(super) unsafe fn reduce_columns(
     isa: Isa,
     combine: Combine,
     dtype: DType,
     axes: &[(isize, usize)],
+    next: isize,
     tile: Tile,
     spans: Spans,
 ) {
     let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
+    let mut following = [0; ROWS_AHEAD];
+    let following = &mut following[..if next == 0 { 0 } else { tile.end.min(ROWS_AHEAD) }];
+    for (row, offset) in following.iter_mut().enumerate() {
+        // SAFETY: the next tile has as many rows as this one. An index out of range only misleads a prefetch.
+        *offset = unsafe { read::<isize>(spans.get(1).at(row, 0) + next) }.wrapping_mul(axes[0].0);
+    }
     macro_rules! combining {
         ($combine:expr) => {
             with_lane!(dtype, T => dispatch!(isa, simd => picks.each_row(tile, #[inline(always)] |first, offsets| {
-                combine_rows::<S, T>(simd, $combine, Span { start: source.at(first, 0), ..source }, offsets, totals.start, tile.len);
+                let following = if first + offsets.len() == tile.end { &following[..] } else { &[] };
+                combine_rows::<S, T>(simd, $combine, Span { start: source.at(first, 0), ..source }, [offsets, following], totals.start, tile.len);
             })))
         };
     }
@@ -143,11 +151,11 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
     simd: S,
     combine: Combine,
     source: Span,
-    offsets: &[isize],
+    [offsets, following]: [&[isize]; 2],
     totals: isize,
     len: usize,
 ) {
-    let (lanes, mut column) = (T::Vector::<S>::LEN, 0);
+    let (lanes, mut column, lead) = (T::Vector::<S>::LEN, 0, offsets.len().min(ROWS_AHEAD));
     macro_rules! vectors {
         ($count:literal, $count_left:expr) => {{
             let left = |k: usize| usize::saturating_sub($count_left, k * lanes);
@@ -160,9 +168,11 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
                 }
                 for (row, offset) in offsets.iter().enumerate() {
                     let start = source.at(row, 0) + offset;
-                    if let Some(later) = offsets.get(row + ROWS_AHEAD).filter(|_| source.row == 0) {
-                        prefetch(at(source.start + later, 0), $count * size_of::<T::Vector<S>>());
+                    let later = offsets.get(row + lead).or_else(|| following.get(row + lead - offsets.len()));
+                    if let Some(&later) = later.filter(|_| source.row == 0) {
+                        prefetch(at(source.start, 0).wrapping_add(later), $count * size_of::<T::Vector<S>>());
                     }
+                    source.look_ahead(at(start, 0), $count * size_of::<T::Vector<S>>());
                     for (k, total) in held.iter_mut().enumerate() {
                         *total = of_vectors(combine, *total, load(simd, at(start, k), left(k)));
                     }

@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::nearest::Nearest;
 use super::packing::{Halved, load_half, store_half};
+use super::streaming::bypass;
 use super::vector::{Real, has_many_registers, load, load_part, maximum, minimum, read, store, store_part, with_lane};
 use super::{Instruction, Isa, Opcode, Span, Tile, dispatch, exponential};
 use crate::dtype::DType;
@@ -17,14 +18,24 @@ pub(super) unsafe fn run(isa: Isa, dtype: DType, code: &[Instruction], spans: &[
 #[inline(always)]
 unsafe fn run_tile<S: Simd, T: Registers>(simd: S, code: &[Instruction], spans: &[Span], tile: Tile) {
     let lanes = T::Vector::<S>::LEN;
+    let output = code.last().map_or_else(Span::default, |last| spans[last.slots[0] as usize]);
     for row in tile.rows() {
         let mut column = 0;
         macro_rules! block {
             ($vectors:literal, $count:expr) => {{
+                let count: usize = $count;
                 // SAFETY: no more than is left of the row is touched.
-                unsafe { run_block::<S, T, $vectors>(simd, code, spans, row, column, $count) };
-                column += $vectors * lanes;
+                unsafe { run_block::<S, T, $vectors>(simd, code, spans, row, column, count) };
+                column += count.min($vectors * lanes);
             }};
+        }
+        // A stream is written in aligned vectors.
+        if output.ahead != 0 {
+            let (start, step) = (output.at(row, 0) as usize, output.step.unsigned_abs().max(1));
+            let head = start.wrapping_neg() % (lanes * step).min(size_of::<T::Vector<S>>()) / step;
+            if head > 0 {
+                block!(1, head.min(tile.len));
+            }
         }
         if const { has_many_registers::<S>() } {
             while column + 16 * lanes <= tile.len {
@@ -150,7 +161,10 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
             }
             macro_rules! narrow {
                 ($convert:ident) => {
-                    each_part!(k, left => store_half::<S, T>(at + (k * width / 2) as isize, left, T::$convert::<S>(registers[k])))
+                    each_part!(k, left => {
+                        let (place, half) = (at + (k * width / 2) as isize, T::$convert::<S>(registers[k]));
+                        if R >= 8 && span.bypasses(at, width / 2) { bypass(place, width / 2, half) } else { store_half::<S, T>(place, left, half) }
+                    })
                 };
             }
             macro_rules! part {
@@ -193,9 +207,16 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
                 Opcode::AddProduct => with_product!(|a, product| a + product),
                 Opcode::SubProduct => with_product!(|a, product| a - product),
                 Opcode::MulProduct => with_product!(|a, product| a * product),
+                Opcode::Prefetch => match span.step as usize {
+                    step if step == size_of::<T>() => span.look_ahead(at, R * width),
+                    step => span.look_ahead(at, R * lanes * step.min(16)),
+                },
                 Opcode::Load => binary!(|_a, b| b),
                 Opcode::Store if const { R < 8 && has_masks::<S>() } => {
                     unroll!(k < R => store_part(at + (k * width) as isize, left(k).min(lanes), registers[k]))
+                }
+                Opcode::Store if R >= 8 && span.bypasses(at, width) => {
+                    unroll!(k < R => bypass(at + (k * width) as isize, width, registers[k]))
                 }
                 Opcode::Store => unroll!(k < R => store(at + (k * width) as isize, left(k), registers[k])),
                 Opcode::Spill => unroll!(k < R => store(at + (k * width) as isize, lanes, registers[k])),
@@ -210,8 +231,8 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
                     each_part!(k, left => {
                         let reals: T::Vector<S> = if is_scalar { SimdBase::splat(simd, read(re)) } else { load(simd, re + (k * width) as isize, left) };
                         let (low, high) = reals.interleave(registers[k]);
-                        store(at + (2 * k * width) as isize, 2 * left, low);
-                        store(at + ((2 * k + 1) * width) as isize, (2 * left).saturating_sub(lanes), high)
+                        span.put(at + (2 * k * width) as isize, 2 * left, low);
+                        span.put(at + ((2 * k + 1) * width) as isize, (2 * left).saturating_sub(lanes), high)
                     })
                 }
                 Opcode::Add => binary!(|a, b| a + b),

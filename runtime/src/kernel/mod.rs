@@ -21,6 +21,7 @@ mod pairwise;
 mod random;
 mod rows;
 mod sort;
+mod streaming;
 mod vector;
 
 pub(crate) use checks::Faults;
@@ -35,6 +36,7 @@ pub(crate) use opcode::{ACCUMULATOR_BYTES, Instruction, Opcode};
 pub(crate) use rows::{combine_totals, fill_identity, fill_with_nothing};
 use smallvec::SmallVec;
 pub(crate) use sort::Sorter;
+pub(crate) use streaming::fence;
 
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
@@ -46,9 +48,16 @@ pub(crate) struct Span {
     pub start: isize,
     pub row: isize,
     pub step: isize,
+    /// For a [stream](streaming), how many bytes ahead to fetch, and otherwise 0.
+    pub ahead: isize,
 }
 
 impl Span {
+    #[inline(always)]
+    pub fn new(start: isize, row: isize, step: isize) -> Self {
+        Self { start, row, step, ahead: 0 }
+    }
+
     #[inline(always)]
     pub fn at(self, row: usize, column: usize) -> isize {
         let offset = self.row.wrapping_mul(row as isize).wrapping_add(self.step.wrapping_mul(column as isize));
@@ -67,12 +76,14 @@ pub(crate) struct Tile {
     pub first: usize,
     pub end: usize,
     pub len: usize,
+    /// Whether the fastest loop over cells has a turn after this one.
+    pub is_followed: bool,
 }
 
 impl Tile {
     #[inline(always)]
     pub fn new(rows: usize, len: usize) -> Self {
-        Self { first: 0, end: rows, len }
+        Self { first: 0, end: rows, len, is_followed: false }
     }
 
     #[inline(always)]
@@ -116,6 +127,8 @@ pub(crate) struct Call {
     pub slots: SmallVec<[Slot; 6]>,
     /// The stride in bytes, and the length, of each axis that a gather or scatter picks along.
     pub picked: SmallVec<[(isize, usize); 2]>,
+    /// The bytes from a tile's indices to those of the tile that follows it, or 0 if they are not known.
+    pub next_indices: isize,
 }
 
 /// A stage with a loop of its own.
@@ -189,7 +202,10 @@ impl Call {
                 Function::Gather => indexed::gather(isa, dtype.size(), picked, tile, spans),
                 Function::Scatter(update) => indexed::scatter(isa, update, dtype, picked, tile, spans),
                 Function::ReduceRows(combine) => rows::reduce(isa, combine, dtype, tile, spans.first()),
-                Function::ReduceColumns(combine) => indexed::reduce_columns(isa, combine, dtype, picked, tile, spans),
+                Function::ReduceColumns(combine) => {
+                    let next = if tile.is_followed { self.next_indices } else { 0 };
+                    indexed::reduce_columns(isa, combine, dtype, picked, next, tile, spans)
+                }
                 Function::ScanRows(combine) => rows::scan(combine, dtype, tile, spans.first()),
             }
         }

@@ -65,7 +65,8 @@ unsafe fn copy_lanes<S: Simd, T: Lane>(simd: S, tile: Tile, from: Span, to: Span
             for row in tile.rows() {
                 for column in (0..tile.len).step_by(lanes) {
                     let vector: T::Vector<S> = fetch(simd, from.at(row, column), from.step, tile.len - column);
-                    store(to.at(row, column), tile.len - column, vector);
+                    from.look_ahead(from.at(row, column), 1);
+                    to.put(to.at(row, column), tile.len - column, vector);
                 }
             }
         } else if from.row == unit && tile.end > 4 && tile.len <= 4 && to.row == unit * tile.len as isize {
@@ -75,8 +76,8 @@ unsafe fn copy_lanes<S: Simd, T: Lane>(simd: S, tile: Tile, from: Span, to: Span
                         let count = tile.end - row;
                         let first: T::Vector<S> = load(simd, from.at(row, 0), count);
                         let (low, high) = first.interleave(load::<S, T::Vector<S>>(simd, from.at(row, 1), count));
-                        store(to.at(row, 0), 2 * count, low);
-                        store(to.at(row + lanes / 2, 0), (2 * count).saturating_sub(lanes), high);
+                        to.put(to.at(row, 0), 2 * count, low);
+                        to.put(to.at(row + lanes / 2, 0), (2 * count).saturating_sub(lanes), high);
                     }
                 }
                 3 => interleave::<T, 3>(tile.end, from, to),

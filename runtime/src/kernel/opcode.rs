@@ -14,6 +14,8 @@ pub(crate) enum Opcode {
     /// These two load one part of complex numbers.
     LoadRe,
     LoadIm,
+    /// Starts to fetch later values of a stream.
+    Prefetch,
     Store,
     /// Stores whole vectors, even past the end of a row. A load would have to wait for a store of part of one.
     Spill,

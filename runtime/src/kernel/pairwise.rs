@@ -64,7 +64,7 @@ unsafe fn sum_pairs<S: Simd, V: SimdFloat<S, Element: Real>>(
             // SAFETY: the part is inside the caller's matrices, and its right operand fits the panel.
             unsafe {
                 if part.right.step != unit as isize || whole.rows > 32 {
-                    let packed = Span { start: panel, row: (columns * unit) as isize, step: unit as isize };
+                    let packed = Span::new(panel, (columns * unit) as isize, unit as isize);
                     moves::copy(isa, unit, Tile::new(part.depth, columns), moves::ONE_PLANE, [part.right, packed]);
                     part.right = packed;
                 }

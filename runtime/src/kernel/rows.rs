@@ -104,6 +104,7 @@ unsafe fn reduce_row<S: Simd, T: Lane>(
             // Independent chains hide the latency of each step.
             let (mut chains, mut is_ordered) = ([neutral; 8], neutral.simd_eq(neutral));
             while column + 8 * lanes <= len {
+                values.look_ahead(values.at(0, column), 8 * width as usize);
                 for (k, chain) in chains.iter_mut().enumerate() {
                     let vector: T::Vector<S> = load(simd, values.at(0, column) + k as isize * width, lanes);
                     is_ordered &= vector.simd_eq(vector);
@@ -195,7 +196,7 @@ pub(crate) unsafe fn combine_totals(
     later: isize,
     len: usize,
 ) {
-    let spans = [earlier, later].map(|start| Span { start, row: 0, step: dtype.size() as isize });
+    let spans = [earlier, later].map(|start| Span::new(start, 0, dtype.size() as isize));
     with_lane!(dtype, T => dispatch!(isa, simd => {
         // SAFETY: the caller vouches for the totals.
         unsafe {

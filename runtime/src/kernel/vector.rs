@@ -320,6 +320,7 @@ pub(super) unsafe fn map_vectors<S: Simd, V: SimdBase<S>, const N: usize, const 
             unsafe {
                 if count >= V::LEN {
                     for k in 0..N {
+                        inputs[k].look_ahead(cursors[k].0, 1);
                         operands[k] = load(simd, cursors[k].0, V::LEN);
                     }
                 } else {
@@ -329,7 +330,7 @@ pub(super) unsafe fn map_vectors<S: Simd, V: SimdBase<S>, const N: usize, const 
                 }
                 let results = function(operands);
                 for k in 0..M {
-                    store(outputs[k].at(row, 0) + offset, count, results[k]);
+                    outputs[k].put(outputs[k].at(row, 0) + offset, count, results[k]);
                 }
             }
             for (at, step) in &mut cursors {

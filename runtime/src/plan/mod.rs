@@ -16,6 +16,7 @@ mod product;
 mod sketch;
 mod slots;
 mod steps;
+mod streaming;
 mod tasks;
 mod terms;
 mod values;

@@ -12,7 +12,7 @@ use super::terms::{Kind, Place, TermId};
 use super::values::{Program, volume};
 use crate::dtype::DType;
 use crate::graph::{Combine, Update};
-use crate::kernel::{ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, Slot, Span, Stage, Tile};
+use crate::kernel::{ACCUMULATOR_BYTES, Call, Function, ONE_PLANE, Planes, Slot, Span, Stage, Tile};
 use crate::tensor::{Shape, Strides, reach};
 
 /// The bytes of scratch that one tile should use, to stay in the L1 cache beside its operands.
@@ -39,6 +39,8 @@ pub(crate) struct Nest {
     pub tile: Tile,
     pub totals: Option<Totals>,
     pub sums: Option<Sums>,
+    /// Whether it writes a stream, which needs a fence.
+    pub bypasses_cache: bool,
 }
 
 /// The target of a scatter-add, for which parts of the turns may each have a copy of their own.
@@ -60,7 +62,7 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
-    fn stride_of(&self, slot: Slot) -> isize {
+    pub(super) fn stride_of(&self, slot: Slot) -> isize {
         self.strides.iter().find(|entry| entry.0 == slot).map_or(0, |entry| entry.1)
     }
 }
@@ -127,9 +129,31 @@ pub(super) fn compile(
     if let [Stage::Move { slots, planes, .. }] = &mut code.stages[..] {
         *planes = take_planes(&mut cells, *slots, tile);
     }
+    if let Some(fastest) = cells.last().filter(|own| own.side.is_none() && turns.is_empty()) {
+        for stage in &mut code.stages {
+            if let Stage::Call(call @ Call { function: Function::ReduceColumns(_), .. }) = stage
+                && let [_, indices, _] = call.slots[..]
+            {
+                call.next_indices = fastest.stride_of(indices);
+            }
+        }
+    }
     let sums = dense_sums(step, domain, strides);
     let recurrence = if rows.folded { code.recurrence } else { code.stages.len() };
-    Nest { stages: code.stages, recurrence, finish, spans, in_scratch, scratch_bytes, cells, turns, tile, totals, sums }
+    Nest {
+        stages: code.stages,
+        recurrence,
+        finish,
+        spans,
+        in_scratch,
+        scratch_bytes,
+        cells,
+        turns,
+        tile,
+        totals,
+        sums,
+        bypasses_cache: false,
+    }
 }
 
 /// Takes up to two of the fastest loops into a copy, so that a small tile does not pay for a call of its own.
@@ -166,11 +190,8 @@ fn lay_out(
     let one = |((access, strides), operand): ((&super::terms::Access, &Strides), &Operand)| {
         let size = operand.size as isize;
         // With one lane, any step will do, and a write needs one that is not 0.
-        let span = Span {
-            start: 0,
-            row: stride(strides, rows),
-            step: if lanes.size == 1 && access.writes { size } else { stride(strides, lanes) },
-        };
+        let step_bytes = if lanes.size == 1 && access.writes { size } else { stride(strides, lanes) };
+        let span = Span::new(0, stride(strides, rows), step_bytes);
         let (is_scalar, is_dense) =
             (span.step == 0 && !matches!(access.place, Place::Total(_)), span.row == span.step * lanes.size as isize);
         let is_direct = (span.step == size || (span.step == 0 && !access.writes)) && (is_dense || !joins_rows);
@@ -255,11 +276,7 @@ fn place_in_scratch(
         let (size, row_len) = (dtype.size() as isize, if per_lane { tile.len as isize } else { 1 });
         for (slot, access) in step.accesses().iter().enumerate() {
             if let Place::Total(part) = access.place {
-                spans[slot] = Span {
-                    start: (part * len) as isize * size,
-                    row: if per_row { row_len * size } else { 0 },
-                    step: size,
-                };
+                spans[slot] = Span::new((part * len) as isize * size, if per_row { row_len * size } else { 0 }, size);
                 placed.push(slot as Slot);
             }
         }
@@ -268,11 +285,11 @@ fn place_in_scratch(
     for &room in &slots.rooms {
         placed.push(spans.len() as Slot);
         let Room::Tile(size) = room else {
-            spans.push(Span { start: bytes as isize, row: 0, step: 0 });
+            spans.push(Span::new(bytes as isize, 0, 0));
             bytes += ACCUMULATOR_BYTES;
             continue;
         };
-        spans.push(Span { start: bytes as isize, row: (tile.len * size) as isize, step: size as isize });
+        spans.push(Span::new(bytes as isize, (tile.len * size) as isize, size as isize));
         // One line more keeps slots from lying a multiple of 4 KB apart, where they would share cache sets.
         bytes += (tile.end * tile.len * size).next_multiple_of(64) + 64;
     }

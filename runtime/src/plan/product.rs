@@ -56,7 +56,7 @@ pub(super) fn compile(
             conjugate.swap(0, 1);
         }
     }
-    let span = |k: usize, row: Axis, step: Axis| Span { start: 0, row: row.1[k], step: step.1[k] };
+    let span = |k: usize, row: Axis, step: Axis| Span::new(0, row.1[k], step.1[k]);
     let (left, right, output) = (span(0, rows, depth), span(1, depth, columns), span(2, rows, columns));
     let matrices = Matrices { rows: rows.0, columns: columns.0, depth: depth.0, left, right, output };
     let count: usize = batch.iter().map(|axis| axis.0).product();

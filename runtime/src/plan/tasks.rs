@@ -7,11 +7,11 @@ use super::nest::{self, Nest};
 use super::steps::Step;
 use super::terms::{Access, Kind, Place};
 use super::values::{Op, Program, volume};
-use super::{Plan, product};
+use super::{Plan, product, streaming};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::kernel::{Matrices, Opcode, Pairing};
-use crate::tensor::{Shape, Strides};
+use crate::tensor::{Shape, Strides, reach};
 
 /// Temporaries up to this size share one allocation, up to sixteen times that in all.
 const ARENA_ENTRY: usize = 2048;
@@ -42,6 +42,9 @@ pub(crate) struct Operand {
     pub shifts: Strides,
     /// The bytes of one element.
     pub(super) size: usize,
+    /// Roughly how many different elements the task touches, in one block.
+    pub(super) elements: f64,
+    pub(super) writes: bool,
 }
 
 /// Tasks that run in turn on each block.
@@ -125,6 +128,7 @@ pub(super) fn compile(mut program: Program, blocks: &[Block]) -> Result<Plan> {
 }
 
 fn group(program: &Program, block: &Block) -> Group {
+    let blocks: Shape = block.axes.iter().map(|(size, extent)| size.div_ceil(*extent)).collect();
     let tasks = |last_extent: Option<usize>| {
         let task = |(step, axes): &(Step, Shape)| {
             let cuts: Vec<(usize, usize)> =
@@ -134,13 +138,15 @@ fn group(program: &Program, block: &Block) -> Group {
             axes.last().zip(last_extent).into_iter().for_each(|(&axis, extent)| domain[axis] = extent);
             task(program, step, domain, &cuts)
         };
-        block.members.iter().map(task).collect()
+        let mut tasks: Vec<Task> = block.members.iter().map(task).collect();
+        streaming::mark(&mut tasks, blocks.iter().product());
+        tasks
     };
     let short_extent = block.axes.last().map(|(size, extent)| size % extent).filter(|&rest| rest > 0);
     Group {
-        blocks: block.axes.iter().map(|(size, extent)| size.div_ceil(*extent)).collect(),
         tasks: tasks(None),
         short_tasks: short_extent.map(|extent| tasks(Some(extent))),
+        blocks,
         local_bytes: block.local_bytes,
         allocated: SmallVec::new(),
         freed: SmallVec::new(),
@@ -174,7 +180,11 @@ fn task(program: &Program, step: &Step, domain: Shape, cuts: &[(usize, usize)]) 
         let shift = |&(axis, extent): &(usize, usize)| {
             if matches!(buffer, Buffer::Local(_)) { 0 } else { own[axis].wrapping_mul(extent as isize) }
         };
-        operands.push(Operand { buffer, offset, shifts: cuts.iter().map(shift).collect(), size });
+        let visited = domain.iter().zip(&own).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
+        let (low, high) = reach(&domain, &own);
+        let elements = visited.product::<f64>().min((high - low) as f64 / size as f64 + 1.0);
+        let shifts = cuts.iter().map(shift).collect();
+        operands.push(Operand { buffer, offset, shifts, size, elements, writes: access.writes });
         strides.push(own);
     }
     let value = &program.values[step.value];
