@@ -111,6 +111,38 @@ fn strided_and_padded_convolutions() {
 }
 
 #[test]
+fn a_padded_convolution_has_a_gradient_and_a_transpose() -> Result<()> {
+    let (x, w) = (tensor![5.0, 6.0, 7.0, 8.0], tensor![1.0, 10.0, 100.0]);
+    let (_, gradients) = grad(|x| expr!(|i = 4, k| (x[0][pad(i + k - 1)] * w[k]).sum((i, k))), &[&x])?;
+    assert_eq!(values(&gradients[0]), [11.0, 111.0, 111.0, 110.0]);
+    let mut spread = [0.0; 4];
+    dims!(|i, k| spread[clamp(i + k - 1)] += x[i] * w[k])?;
+    assert_eq!(spread, [61.0, 567.0, 678.0, 1580.0]);
+    Ok(())
+}
+
+#[test]
+fn cross_entropy_over_enough_rows_to_run_in_blocks() {
+    let (x, labels) = (uniform([301, 700], 19), Vec::from_iter((0..301).map(|n| 2 * n)));
+    let loss = dims!(|n, c| (x[n, c].logsumexp(c) - x[n, labels[n]]).mean(n));
+    assert_table(loss, [], |[]| sum(301, |n| sum(700, |c| x[[n, c]].exp()).ln() - x[[n, 2 * n]]) / 301.0);
+}
+
+#[test]
+fn the_best_few_of_long_rows_with_ties() {
+    let x = uniform([3, 1000], 20).mapv(|x| (x * 100.0).round());
+    let places = dims!(|row, k, rank = 7| {
+        let (_, places) = x[row, k].topk(k, rank);
+        places.order(row, rank)
+    });
+    assert_table(places, [3, 7], |[row, rank]| {
+        let mut order = Vec::from_iter(0..1000);
+        order.sort_by(|&a, &b| x[[row, b]].total_cmp(&x[[row, a]]));
+        order[rank] as f64
+    });
+}
+
+#[test]
 fn max_pool() {
     let x = uniform([2, 6, 9], 13);
     let pooled = dims!(|c, i, j, p = 2, q = 3| x[c, (i, p), (j, q)].max((p, q)).order(c, i, j));

@@ -61,6 +61,13 @@ pub fn check_random_program(seed: u64, most_elements: usize) {
     }
 }
 
+/// Where `index` lands under `wrap`, `clamp`, `pad`, or as its magnitude's remainder.
+fn at_edge(edge: usize, index: i64, size: usize) -> Option<usize> {
+    let len = size as i64;
+    let place = [index.rem_euclid(len), index.clamp(0, len - 1), index, index.abs() % len][edge];
+    (0..len).contains(&place).then_some(place as usize)
+}
+
 fn real(value: impl Into<f64>) -> Complex64 {
     value.into().into()
 }
@@ -215,6 +222,13 @@ impl Generator {
                     table.map_lines(dim, |line| line.rotate_right(shift.rem_euclid(size as i64) as usize)),
                 )
             }
+            17 if size > 0 && self.random.bool() => {
+                let (new, edge) = ([Dim::sized("window", size / 3 + 2), Dim::sized("tap", 3)], self.random.usize(..3));
+                let expr = x.index(dim, [wrap, clamp, pad][edge](3 * &new[0] + &new[1] - 2));
+                let index =
+                    |point: Point| at_edge(edge, (3 * point.get(&new[0]) + point.get(&new[1])) as i64 - 2, size);
+                self.fits(&union(&table.without(dim), &new)).then(|| (expr, replaced(&new, &index)))?
+            }
             17 if size >= 3 => {
                 let new = [Dim::sized("window", (size - 1) / 2), Dim::sized("tap", 3)];
                 let expr = x.index(dim, 2 * &new[0] + &new[1]);
@@ -227,12 +241,7 @@ impl Generator {
                 } else {
                     ids.expr.clone()
                 });
-                let index = |point: Point| {
-                    let (id, size) = (ids.table.at(point).re as i64, size as i64);
-                    Some([id.rem_euclid(size), id.clamp(0, size - 1), id, id.abs() % size][edge])
-                        .filter(|id| (0..size).contains(id))
-                        .map(|id| id as usize)
-                };
+                let index = |point: Point| at_edge(edge, ids.table.at(point).re as i64, size);
                 self.fits(&union(&table.without(dim), &ids.table.dims))
                     .then(|| (x.index(dim, item), replaced(&ids.table.dims, &index)))?
             }

@@ -15,6 +15,8 @@ use crate::tensor::{AffineMap, Levels, bind_pack, from_either_end};
 
 /// Marks a link's target as a positional axis, whose number is not known until all dims are.
 const POSITIONAL: usize = 1 << 14;
+/// With a longer step, a window would skip most of the places that it covers.
+const MOST_WINDOW_STEP: i64 = 16;
 
 #[track_caller]
 pub(super) fn at(source: Expr, items: &[Item]) -> Expr {
@@ -55,6 +57,8 @@ struct Indexer<'a> {
     levels: Levels,
     map: AffineMap,
     picks: Vec<Pick>,
+    /// Each dim that a pick runs over in place of a sliding window, and that window's terms.
+    windows: Vec<(Dim, Affine)>,
 }
 
 pub(super) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
@@ -71,19 +75,41 @@ pub(super) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
     let mut map = AffineMap::origin(source.levels.rank());
     (0..dims).for_each(|axis| map.link(axis, axis, 1));
     let levels = Levels { dims: source.levels.dims.clone(), ..Levels::default() };
-    let mut indexer = Indexer { source: &source.levels, axis: dims, levels, map, picks: Vec::new() };
+    let mut indexer =
+        Indexer { source: &source.levels, axis: dims, levels, map, picks: Vec::new(), windows: Vec::new() };
     for item in items {
         indexer.apply(&item.0, spare)?;
         check_rank(indexer.levels.rank())?;
     }
     (indexer.axis..source.levels.rank()).for_each(|_| indexer.keep(0, 1, indexer.len()));
     let indices = indexer.place_picks(site)?;
-    let Indexer { levels, mut map, .. } = indexer;
+    let Indexer { levels, mut map, windows, .. } = indexer;
     for link in map.links.iter_mut().filter(|link| usize::from(link.target) >= POSITIONAL) {
         link.target -= (POSITIONAL - levels.dims.len()) as u16;
     }
     let viewed = view(source, map, levels, site)?;
-    if indices.is_empty() { Ok(viewed) } else { gather_checked(viewed, &indices, site) }
+    if indices.is_empty() {
+        return Ok(viewed);
+    }
+    windows
+        .iter()
+        .try_fold(gather_checked(viewed, &indices, site)?, |node, (dim, window)| slide(node, dim, window, site))
+}
+
+/// Whether an index meets each place many times, as that of a convolution does.
+fn is_window(index: &Affine) -> bool {
+    index.terms.len() > 1 && index.terms.iter().all(|(step, _)| (1..=MOST_WINDOW_STEP).contains(step))
+}
+
+/// `source`, with `dim` at the sum of the window's terms.
+fn slide(source: Node, dim: &Dim, window: &Affine, site: Site) -> Result<Node> {
+    let (mut levels, mut map) = (Levels::positional(&source.levels.shape), AffineMap::origin(source.levels.rank()));
+    for (axis, own) in source.levels.dims.iter().enumerate() {
+        let terms = if own == dim { window.terms.clone() } else { Affine::dim(own).terms };
+        terms.iter().for_each(|(step, dim)| map.link(axis, levels.include(dim), *step));
+    }
+    (0..levels.shape.len()).for_each(|axis| map.link(source.levels.dims.len() + axis, levels.dims.len() + axis, 1));
+    view(source, map, levels, site)
 }
 
 /// The positional axes that no item names.
@@ -167,14 +193,20 @@ impl Indexer<'_> {
             }
             Kind::Ellipsis => (0..spare).for_each(|_| self.keep(0, 1, self.len())),
             Kind::NewAxis => self.levels.shape.push(1),
-            Kind::Computed(index, edge) => match Affine::of(index).filter(|_| *edge == Edge::Fail) {
-                Some(Affine { offset, terms }) => {
+            Kind::Computed(index, edge) => match Affine::of(index) {
+                Some(Affine { offset, terms }) if *edge == Edge::Fail => {
                     Dim::fence(&terms, offset, self.len());
                     terms.iter().for_each(|(step, dim)| self.link(dim, *step));
                     self.map.offsets[self.axis] = offset;
                     self.axis += 1;
                 }
-                None => self.pick(index, *edge),
+                // The edges are then dealt with once for each place, and the window is a view of the result.
+                Some(window) if is_window(&window) => {
+                    let dim = Dim::covering(&window.terms);
+                    self.pick(&(&dim + window.offset).into_node()?, *edge);
+                    self.windows.push((dim, window));
+                }
+                _ => self.pick(index, *edge),
             },
             Kind::Mask(mask) => {
                 let (shape, first) = (&mask.0[..], self.axis - self.source.dims.len());

@@ -153,9 +153,17 @@ fn mask(mask: &Tensor) -> Result<Kind> {
     ensure!(!shape.is_empty(), ShapeMismatch, "a mask needs at least one axis");
     let count = truths.iter().filter(|&&truth| truth).count();
     let indices = crate::tensor::row_major(&shape).into_iter().zip(&shape).map(|(stride, &size)| {
-        let mut indices = vec_with_capacity(count)?;
-        let kept = truths.iter().enumerate().filter(|(_, truth)| **truth).map(|(flat, _)| flat);
-        indices.extend(kept.map(|flat| if shape.len() == 1 { flat } else { flat / stride as usize % size } as i64));
+        let mut indices = vec_with_capacity(count + 1)?;
+        indices.resize(count + 1, 0);
+        // Every place is written, and only a true one is kept, so that no branch depends on the mask.
+        (0..).zip(&truths).fold(0, |kept, (flat, &truth)| {
+            indices[kept] = flat;
+            kept + usize::from(truth)
+        });
+        indices.truncate(count);
+        if shape.len() > 1 {
+            indices.iter_mut().for_each(|flat| *flat = *flat / stride as i64 % size as i64);
+        }
         Ok(NodeData::leaf(&Tensor::from(indices)).into())
     });
     let indices = indices.collect::<Result<_>>()?;

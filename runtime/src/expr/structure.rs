@@ -174,7 +174,24 @@ pub(super) fn reshape(source: Node, shape: Shape) -> Result<Node> {
         let (address, strides) = (leaf.address, own.iter().copied().chain(strides).collect());
         return Ok(relaid(source, address, strides, levels));
     }
-    Ok(NodeData::moving(Op::Reshape, &source, levels).into())
+    let op = splitting(&source.levels, &levels).map_or(Op::Reshape, |map| Op::View { map, site: None });
+    Ok(NodeData::moving(op, &source, levels).into())
+}
+
+/// The map of a reshape that merges no axes, and so needs no copy whatever the layout.
+fn splitting(old: &Levels, new: &Levels) -> Option<AffineMap> {
+    let (dims, mut sizes) = (old.dims.len(), new.shape.iter().enumerate().rev());
+    let mut map = AffineMap::origin(old.rank());
+    (0..dims).for_each(|axis| map.link(axis, axis, 1));
+    for (source, &size) in old.shape.iter().enumerate().rev() {
+        let mut step = 1;
+        while step != size {
+            let (target, &part) = sizes.next().filter(|&(_, &part)| part > 0 && step * part <= size)?;
+            map.link(dims + source, dims + target, step as i64);
+            step *= part;
+        }
+    }
+    Some(map)
 }
 
 #[track_caller]

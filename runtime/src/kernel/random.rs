@@ -5,10 +5,27 @@ use super::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
 use crate::precision::bits_at;
 
+const SHORT: usize = 16;
+
 /// Writes `value` of each position. `positions` is a span only in form: its addresses are the numbers.
 #[inline(always)]
 unsafe fn by_position<T>(tile: Tile, positions: Span, output: Span, value: impl Fn(i64) -> T) {
     let tile = tile.flattened([positions, output].iter());
+    if tile.len < SHORT && tile.rows().len() >= 4 * SHORT && output.row == output.step * tile.len as isize {
+        // Short rows fill no vector, so several go together, by a pattern of positions that repeats.
+        let mut pattern = [0; SHORT * SHORT];
+        for (row, offsets) in pattern.chunks_exact_mut(tile.len).take(SHORT).enumerate() {
+            (0..).zip(offsets).for_each(|(k, offset)| *offset = Span { start: 0, ..positions }.at(row, k));
+        }
+        for row in tile.rows().step_by(SHORT) {
+            let (first, start) = (positions.at(row, 0), output.at(row, 0) as *mut T);
+            for (k, offset) in pattern[..SHORT.min(tile.end - row) * tile.len].iter().enumerate() {
+                // SAFETY: the rows lie end to end, so the element is inside the tile.
+                unsafe { start.add(k).write(value(first.wrapping_add(*offset) as i64)) };
+            }
+        }
+        return;
+    }
     for row in tile.rows() {
         let (mut position, start) = (positions.at(row, 0) as i64, output.at(row, 0) as *mut T);
         for k in 0..tile.len {

@@ -52,15 +52,17 @@ impl Sorter {
             let ranks = (0..keys.len()).map(|own| (0..keys.len()).filter(|&other| is_before(other, own)).count());
             return ranks.zip(0..).filter(|&(rank, _)| rank < kept).for_each(put_all);
         }
+        spare.clear();
+        if 16 * kept <= keys.len() {
+            return few_least(keys, spare, kept).iter().map(|pair| pair[1]).enumerate().for_each(put_all);
+        }
         let (least, most, varying) =
             keys.iter().fold((u64::MAX, 0, 1 << 63), |(a, b, c), &key| (a.min(key), b.max(key), c | (key ^ keys[0])));
         let shift = varying.trailing_zeros();
         let (key_bits, index_bits) = (64 - ((most - least) >> shift).leading_zeros(), keys.len().ilog2() + 1);
-        spare.clear();
         if key_bits + index_bits > 64 {
             spare.extend(keys.iter().zip(0..).flat_map(|(&key, index)| [key, index]));
-            let sorted =
-                leading(spare.as_chunks_mut().0, kept, |&[key, index]| u128::from(key) << 64 | u128::from(index));
+            let sorted = leading(spare.as_chunks_mut().0, kept, joined);
             return sorted.iter().map(|pair| pair[1]).enumerate().for_each(put_all);
         }
         // The bits that differ fit above the index, in one word.
@@ -74,6 +76,25 @@ impl Sorter {
         };
         sorted.iter().map(|key| key & ((1 << index_bits) - 1)).enumerate().for_each(put_all);
     }
+}
+
+fn joined(&[key, index]: &[u64; 2]) -> u128 {
+    u128::from(key) << 64 | u128::from(index)
+}
+
+/// The `kept` least keys, each with its index. Most keys fail one test against the worst that is still in the running.
+fn few_least<'a>(keys: &[u64], pairs: &'a mut Vec<u64>, kept: usize) -> &'a [[u64; 2]] {
+    let mut worst = u64::MAX;
+    for (index, &key) in (0..).zip(keys) {
+        if key <= worst {
+            pairs.extend([key, index]);
+            if pairs.len() >= 4 * kept + 32 {
+                worst = pairs.as_chunks_mut().0.select_nth_unstable_by_key(kept, joined).1[0];
+                pairs.truncate(2 * kept);
+            }
+        }
+    }
+    leading(pairs.as_chunks_mut().0, kept, joined)
 }
 
 fn leading<T, K: Ord>(items: &mut [T], kept: usize, key: impl Fn(&T) -> K) -> &[T] {

@@ -49,21 +49,24 @@ pub(super) fn form(program: &mut Program, steps: Vec<Step>) -> Vec<Block> {
             formed.push((members, extents));
         }
     }
+    let readers = former.readers;
     let mut steps: Vec<Option<Step>> = steps.into_iter().map(Some).collect();
     let finish = |(mut members, extents): (Vec<Member>, Vec<(usize, usize)>)| {
         members.sort_by_key(|member| member.0);
+        let last = members[members.len() - 1].0;
         let own_axes = |axes: &[Option<usize>]| extents.iter().filter_map(|&(axis, _)| axes[axis]).collect();
         let members: Vec<(Step, Shape)> =
             members.iter().filter_map(|(step, axes)| Some((steps[*step].take()?, own_axes(axes)))).collect();
         let axes = extents.iter().map(|&(axis, extent)| (members[members.len() - 1].0.domain[axis], extent)).collect();
-        localise(program, Block { members, axes, local_bytes: 0 })
+        let is_local = |step: &Step| readers[step.value].iter().all(|&reader| reader <= last);
+        localise(program, Block { members, axes, local_bytes: 0 }, is_local)
     };
     formed.into_iter().rev().map(finish).collect()
 }
 
-/// Shrinks the temporaries of a block to one block's worth.
-fn localise(program: &mut Program, mut block: Block) -> Block {
-    for (step, axes) in &block.members[..block.members.len() - 1] {
+/// Shrinks the temporaries that only this block reads to one block's worth.
+fn localise(program: &mut Program, mut block: Block, is_local: impl Fn(&Step) -> bool) -> Block {
+    for (step, axes) in block.members[..block.members.len() - 1].iter().filter(|member| is_local(&member.0)) {
         let value = &mut program.values[step.value];
         let mut shape = value.shape.clone();
         axes.iter().zip(&block.axes).for_each(|(&axis, &(_, extent))| shape[axis] = extent);
@@ -115,7 +118,11 @@ impl<'a> Former<'a> {
             let is_member = |step: &usize| members.iter().any(|member| member.0 == *step);
             let inputs = members.iter().flat_map(|member| values_read(&self.steps[member.0]));
             let ready = inputs
-                .filter(|(value, _)| self.readers[*value].iter().all(is_member))
+                .filter(|(value, _)| {
+                    // A small value, such as each row's maximum, may also be kept whole for steps after the blocks.
+                    let is_small = 16.0 * volume(&self.program.values[*value].shape) <= volume(&step.domain);
+                    self.readers[*value].iter().all(|reader| is_member(reader) || (is_small && *reader > last))
+                })
                 .filter_map(|(value, _)| self.producer[value]);
             // The largest temporary has the first say in which axes are cut.
             let candidates = ready.filter(|step| !self.is_taken[*step] && !refused.contains(step));

@@ -6,6 +6,7 @@ use super::lower::{Lowering, Parts};
 use super::terms::{Kind, TermId};
 use super::values::Value;
 use crate::dtype::DType;
+use crate::format::pow2;
 use crate::graph::Elementwise::{self, *};
 use crate::kernel::{Comparison, Function, Opcode};
 use crate::tensor::AffineMap;
@@ -119,12 +120,15 @@ impl Lowering<'_> {
             }
             // The exponent is never positive, so tiny results keep their digits.
             Sigmoid => {
-                let [zero, one] = [0.0, 1.0].map(|number| terms.number(number, lane));
+                let [one, huge] = [1.0, pow2(100)].map(|number| terms.number(number, lane));
                 let magnitude = terms.machine(Opcode::Abs, args);
                 let exponent = terms.machine(Opcode::Neg, &[magnitude]);
                 let e = terms.math(Exp, &[exponent]);
-                let numerator = terms.call(Function::Select(Comparison::Less), &[x, zero, e, one]);
                 let denominator = terms.machine(Opcode::Add, &[e, one]);
+                // This is `e` below 0 and 1 from there up, with no comparison that would end the machine's code.
+                let steep = terms.machine(Opcode::Mul, &[x, huge]);
+                let step = terms.machine(Opcode::Min, &[steep, one]);
+                let numerator = terms.machine(Opcode::Max, &[step, e]);
                 terms.machine(Opcode::Div, &[numerator, denominator])
             }
             Floor | Ceil | Round | Trunc if lane == DType::I64 => x,
