@@ -123,7 +123,8 @@ fn time(mut model: Gpt2, tokens: usize) -> Outcome {
 
 fn check_ids(source: &Source, path: &Path) -> Outcome {
     let case = source::read_json(path)?;
-    let integers = |key: &str| case[key].as_array()?.iter().map(serde_json::Value::as_i64).collect::<Option<Vec<_>>>();
+    let whole = |value: &serde_json::Value| value.as_f64().filter(|id| id.fract() == 0.0).map(|id| id as i64);
+    let integers = |key: &str| case[key].as_array()?.iter().map(whole).collect::<Option<Vec<_>>>();
     let ids = integers("ids")
         .filter(|ids| ids.len() >= 2)
         .ok_or(format!("{} needs \"ids\": a list of at least two integers", path.display()))?;

@@ -18,8 +18,8 @@ pub struct Source<'a>(pub &'a str);
 pub fn read_text(path: &Path) -> Outcome<String> {
     let text = std::fs::read_to_string(path)
         .map_err(|cause| format!("cannot read {} as UTF-8 text: {cause}", path.display()))?;
-    // An editor's byte-order mark and Windows line ends are not part of what was written.
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    // An editor's byte-order mark and its kind of line end are not part of what was written.
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn read_json(path: &Path) -> Outcome<Value> {
