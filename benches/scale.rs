@@ -21,7 +21,7 @@ fn seconds<T>(job: impl FnOnce() -> Result<T>) -> Result<f64> {
     job().map(|_| start.elapsed().as_secs_f64())
 }
 
-/// Both sizes are past the caches.
+/// Both sizes are past the caches and the pool, whose steps would hide the trend.
 fn linear_jobs() -> Outcome {
     let jobs: [(&str, Job); 6] = [
         ("map", |x| dims!((x * 2 + 1).tanh())),
@@ -29,9 +29,9 @@ fn linear_jobs() -> Outcome {
         ("column sums", |x| dims!(x.sum(0))),
         ("transpose", |x| dims!(x.transpose(0, 1) * 2)),
         ("scan", |x| dims!(x.cumsum(1))),
-        ("sort of rows", |x| dims!(x.sort(1))),
+        ("argmax", |x| dims!(x.argmax(1))),
     ];
-    let (small, large) = (Tensor::randn([6_000, 1000])?, Tensor::randn([60_000, 1000])?);
+    let (small, large) = (Tensor::randn([70_000, 1000])?, Tensor::randn([700_000, 1000])?);
     for (name, job) in jobs {
         job(&small)?;
         let [short, long] = [&small, &large].map(|x| median_seconds(Duration::from_millis(200), || job(x)));

@@ -257,9 +257,10 @@ impl Generator {
                 (expr, Table::new(rest, entry))
             }
             20 => {
-                let (own, joint) = (b.table.dims.last()?, Dim::new("joint"));
+                let own = b.table.dims.last()?;
+                let joint = Dim::sized("joint", size + len(own));
                 let others = Some(union(&table.without(dim), &b.table.without(own)))
-                    .filter(|others| self.fits(&union(others, &[dim.clone(), own.clone()])))?;
+                    .filter(|others| self.fits(&union(others, std::slice::from_ref(&joint))))?;
                 let expr = cat(((x, dim), (&b.expr, own)), &joint);
                 let entry = |point: Point| match point.get(&joint) {
                     index if index < size => table.at(point.with(dim, index)),

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::affine::Affine;
 use super::item::{Edge, Item, Kind};
-use super::structure::{rearrange, view};
+use super::structure::{broadcast, rearrange, view};
 use super::{Expr, Math, cast, plainly};
 use crate::dim::Dim;
 use crate::dtype::DType;
@@ -297,6 +297,8 @@ fn gather_checked(source: Node, indices: &[(Node, Edge)], site: Site) -> Result<
         gather(source.clone(), &safe)?
     };
     let Some(is_inside) = is_inside else { return Ok(gathered) };
+    // The result takes the order of its first operand's dims, and should have that of the source.
+    let is_inside = Expr::from(broadcast(is_inside.into_node()?, gathered.levels.clone(), site)?);
     let marks = gathered.marks;
     Ok(plainly(|| is_inside.select(Expr::from(gathered), zero)).into_node()?.relabel(|data| data.marks = marks))
 }

@@ -1,4 +1,4 @@
-//! `exp` and `tanh` in `f32`. Softmax and activations spend their time here, and these beat the library's.
+//! `exp`, `tanh` and `erf` in `f32`. Softmax and activations spend their time here, and these beat the library's.
 //!
 //! Each is one long chain of dependent steps, so several vectors take each step together, which keeps the units busy.
 
@@ -62,4 +62,29 @@ pub(super) fn tanh<S: Simd, const N: usize>(simd: S, x: [S::f32s; N]) -> [S::f32
     let scale = each!(|shifted| power_of_two::<S>(shifted));
     let e = each!(|expm1, scale| expm1.mul_add(scale, scale - 1.0));
     each!(|e, x| (e / (e + 2.0)).copysign(x))
+}
+
+/// `erf(x) / x - 1` in `x²` up to 1, and `ln(1 - erf(x))` in `x - 1` from there to 4. Both are minimax fits, with the
+/// highest power first.
+const ERF_NEAR: [f32; 7] =
+    [7.853_810_5e-5, -8.01018e-4, 0.005_188_326_4, -0.026_853_811, 0.112_835_854, -0.376_126_26, 0.128_379_17];
+const ERF_FAR: [f32; 7] =
+    [1.855_757_3e-4, -0.001_826_170_6, 0.009_890_903, -0.041_500_695, -0.843_118_3, -2.638_966_8, -1.849_605_6];
+
+#[inline(always)]
+fn polynomial<S: Simd>(x: S::f32s, coefficients: [f32; 7]) -> S::f32s {
+    let mut total = x.mul_add(coefficients[0], coefficients[1]);
+    for &coefficient in &coefficients[2..] {
+        total = total.mul_add(x, coefficient);
+    }
+    total
+}
+
+#[inline(always)]
+pub(super) fn erf<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // From 4 up, the result rounds to 1.
+    let size = x.abs().simd_gt(4.0).select(S::f32s::splat(simd, 4.0), x.abs());
+    let near = polynomial::<S>(size * size, ERF_NEAR).mul_add(size, size);
+    let [rest] = exp(simd, [polynomial::<S>(size - 1.0, ERF_FAR)]);
+    size.simd_gt(1.0).select(-rest + 1.0, near).copysign(x)
 }

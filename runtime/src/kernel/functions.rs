@@ -4,7 +4,7 @@ use elem_simd_math::{f32x, f64x};
 use fearless_simd::prelude::*;
 
 use super::vector::{Lane, Real, has_fma, map_scalars, map_vectors, patch, with_lane};
-use super::{Isa, Span, Spans, Tile, dispatch};
+use super::{Isa, Span, Spans, Tile, dispatch, exponential};
 use crate::dtype::DType;
 use crate::graph::Elementwise;
 
@@ -40,6 +40,9 @@ pub(super) unsafe fn apply(isa: Isa, op: Elementwise, dtype: DType, tile: Tile, 
     unsafe {
         match (dtype, op) {
             (DType::I64, _) => map_scalars(tile, spans.first(), spans.last(), |[a, b]| on_integers(op, a, b)),
+            (DType::F32, Elementwise::Erf) => dispatch!(isa, simd => {
+                map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |[x]| [exponential::erf(simd, x)])
+            }),
             (DType::F32, _) => on_f32(isa, op, tile, spans),
             _ => on_f64(isa, op, tile, spans),
         }
@@ -148,7 +151,7 @@ macro_rules! float_functions {
                     Asinh => unary!(u10::asinh, asinh, $square_limit),
                     Acosh => unary!(u10::acosh, acosh, $square_limit),
                     Atanh => unary!(u10::atanh, atanh, ANY),
-                    Erf => unary!(u10::erf, erf, ANY),
+                    Erf if const { size_of::<$T>() == 8 } => unary!(u10::erf, erf, ANY),
                     Atan2 => binary!(u35::atan2, atan2),
                     Hypot => binary!(u05::hypot, hypot),
                     Pow => binary!(u10::pow, pow),
@@ -163,7 +166,7 @@ macro_rules! float_functions {
                         (if op == Rem { remainder } else { quotient }) as $T
                     }),
                     Add | Sub | Mul | Div | Neg | Abs | Sqrt | Rsqrt | Maximum | Minimum | Sign | Sigmoid | Relu
-                    | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Matches | Select | Complex | Re | Im | Conj | Exp | Tanh => {
+                    | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Matches | Select | Complex | Re | Im | Conj | Exp | Tanh | Erf => {
                         unreachable!("`{}` is lowered to other stages", op.name())
                     }
                 }
