@@ -33,13 +33,18 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
         }
         return for_each_range(cells, cycles, |range| {
             let mut walker = Walker::new(context, task, nest, position, turns)?;
-            for cell in range {
+            let mut cell = range.start;
+            while cell < range.end {
+                walker.enter(cell);
+                if let Some(fastest) = nest.cells.last().filter(|_| nest.takes_runs) {
+                    walker.tile.cells = (fastest.count - cell % fastest.count).min(range.end - cell);
+                }
                 // SAFETY: the caller's contract is passed on, and cells write apart from each other.
                 unsafe {
-                    walker.enter(cell);
                     walker.fold(0..turns, 0);
                     walker.finish();
                 }
+                cell += walker.tile.cells;
             }
             if nest.bypasses_cache {
                 fence();
@@ -206,8 +211,6 @@ impl<'a> Walker<'a> {
     #[inline]
     fn enter(&mut self, cell: usize) {
         self.cell.seek(cell, &self.nest.cells, &mut self.spans, &mut self.tile, &self.nest.tile);
-        let index = self.cell.indices.last().copied().unwrap_or(0);
-        self.tile.is_followed = self.nest.cells.last().is_some_and(|fastest| index + 1 < fastest.count);
     }
 
     /// Runs some turns into fresh totals, halving a long range so that a sum's error grows as its logarithm.

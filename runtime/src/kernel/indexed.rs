@@ -6,9 +6,9 @@ use fearless_simd::prelude::*;
 use num_complex::{Complex32, Complex64};
 
 use super::moves::with_size;
-use super::rows::of_vectors;
+use super::rows::{identity, of_vectors};
 use super::vector::{Lane, load, prefetch, read, store, with_lane, write};
-use super::{Isa, Span, Spans, Tile, complex, dispatch, exact};
+use super::{Call, Isa, Span, Spans, Tile, complex, dispatch, exact};
 use crate::dtype::DType;
 use crate::format::ExactOp;
 use crate::graph::{Combine, Update};
@@ -117,32 +117,36 @@ pub(super) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile
 }
 
 /// Combines the rows of a tile into one row of totals, which stay in registers meanwhile. The rows are picked by
-/// indices, if there are any, and are dense. Unless `next` is 0, the next tile's indices lie that many bytes on.
-pub(super) unsafe fn reduce_columns(
-    isa: Isa,
-    combine: Combine,
-    dtype: DType,
-    axes: &[(isize, usize)],
-    next: isize,
-    tile: Tile,
-    spans: Spans,
-) {
-    let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
+/// indices, if there are any, and are dense. With `cell_strides`, it starts the totals itself, for each of the cells.
+pub(super) unsafe fn reduce_columns(isa: Isa, combine: Combine, call: &Call, tile: Tile, spans: Spans) {
+    let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(&call.picked, spans, 1));
+    let stride = |position: usize| call.cell_strides.get(position).copied().unwrap_or(0);
+    let (source_stride, totals_stride) = (stride(0), stride(call.slots.len() - 1));
     let mut following = [0; ROWS_AHEAD];
-    let following = &mut following[..if next == 0 { 0 } else { tile.end.min(ROWS_AHEAD) }];
-    for (row, offset) in following.iter_mut().enumerate() {
-        // SAFETY: the next tile has as many rows as this one. An index out of range only misleads a prefetch.
-        *offset = unsafe { read::<isize>(spans.get(1).at(row, 0) + next) }.wrapping_mul(axes[0].0);
-    }
     macro_rules! combining {
         ($combine:expr) => {
-            with_lane!(dtype, T => dispatch!(isa, simd => picks.each_row(tile, #[inline(always)] |first, offsets| {
-                let following = if first + offsets.len() == tile.end { &following[..] } else { &[] };
-                combine_rows::<S, T>(simd, $combine, Span { start: source.at(first, 0), ..source }, [offsets, following], totals.start, tile.len);
-            })))
+            with_lane!(call.dtype, T => dispatch!(isa, simd => for cell in 0..tile.cells as isize {
+                let indices = |axis: usize, cell: isize| {
+                    let span = picks.indices.get(axis).transposed();
+                    Span { start: span.start + cell * stride(1 + axis), ..span }
+                };
+                // The first rows of the next cell are fetched during the last of this one.
+                let is_followed = picks.axes.len() == 1 && cell + 1 < tile.cells as isize;
+                let following = &mut following[..if is_followed { tile.end.min(ROWS_AHEAD) } else { 0 }];
+                if is_followed {
+                    let (next, bytes) = (indices(0, cell + 1), picks.axes[0].0);
+                    (0..).zip(&mut *following).for_each(|(row, offset)| *offset = read::<isize>(next.at(0, row)).wrapping_mul(bytes));
+                }
+                picks.each_run(|axis| indices(axis, cell), tile.rows(), #[inline(always)] |first, offsets| {
+                    let following = if first + offsets.len() == tile.end { &following[..] } else { &[] };
+                    let source = Span { start: source.at(first, 0) + cell * source_stride, ..source };
+                    let totals = (totals.start + cell * totals_stride, first > 0 || call.cell_strides.is_empty());
+                    combine_rows::<S, T>(simd, $combine, source, [offsets, following], totals, tile.len);
+                });
+            }))
         };
     }
-    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its rows.
+    // SAFETY: the caller vouches for the tile in each cell, and for the picked axes from each of its rows.
     unsafe { if combine == Combine::Sum { combining!(Combine::Sum) } else { combining!(combine) } }
 }
 
@@ -152,7 +156,7 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
     combine: Combine,
     source: Span,
     [offsets, following]: [&[isize]; 2],
-    totals: isize,
+    (totals, is_started): (isize, bool),
     len: usize,
 ) {
     let (lanes, mut column, lead) = (T::Vector::<S>::LEN, 0, offsets.len().min(ROWS_AHEAD));
@@ -160,11 +164,13 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
         ($count:literal, $count_left:expr) => {{
             let left = |k: usize| usize::saturating_sub($count_left, k * lanes);
             let at = |start: isize, k: usize| start + ((column + k * lanes) * size_of::<T>()) as isize;
-            let mut held = [T::Vector::<S>::splat(simd, T::default()); $count];
+            let mut held = [T::Vector::<S>::splat(simd, identity(combine)); $count];
             // SAFETY: the caller vouches for `len` elements of the totals and of each row.
             unsafe {
-                for (k, total) in held.iter_mut().enumerate() {
-                    *total = load(simd, at(totals, k), left(k));
+                if is_started {
+                    for (k, total) in held.iter_mut().enumerate() {
+                        *total = load(simd, at(totals, k), left(k));
+                    }
                 }
                 for (row, offset) in offsets.iter().enumerate() {
                     let start = source.at(row, 0) + offset;

@@ -76,14 +76,14 @@ pub(crate) struct Tile {
     pub first: usize,
     pub end: usize,
     pub len: usize,
-    /// Whether the fastest loop over cells has a turn after this one.
-    pub is_followed: bool,
+    /// How many cells in a row to run, which is 1 except for a call with `cell_strides`.
+    pub cells: usize,
 }
 
 impl Tile {
     #[inline(always)]
     pub fn new(rows: usize, len: usize) -> Self {
-        Self { first: 0, end: rows, len, is_followed: false }
+        Self { first: 0, end: rows, len, cells: 1 }
     }
 
     #[inline(always)]
@@ -127,8 +127,8 @@ pub(crate) struct Call {
     pub slots: SmallVec<[Slot; 6]>,
     /// The stride in bytes, and the length, of each axis that a gather or scatter picks along.
     pub picked: SmallVec<[(isize, usize); 2]>,
-    /// The bytes from a tile's indices to those of the tile that follows it, or 0 if they are not known.
-    pub next_indices: isize,
+    /// If it is a whole kernel, and takes several cells at once: the bytes to the next cell in each slot.
+    pub cell_strides: SmallVec<[isize; 3]>,
 }
 
 /// A stage with a loop of its own.
@@ -202,10 +202,7 @@ impl Call {
                 Function::Gather => indexed::gather(isa, dtype.size(), picked, tile, spans),
                 Function::Scatter(update) => indexed::scatter(isa, update, dtype, picked, tile, spans),
                 Function::ReduceRows(combine) => rows::reduce(isa, combine, dtype, tile, spans.first()),
-                Function::ReduceColumns(combine) => {
-                    let next = if tile.is_followed { self.next_indices } else { 0 };
-                    indexed::reduce_columns(isa, combine, dtype, picked, next, tile, spans)
-                }
+                Function::ReduceColumns(combine) => indexed::reduce_columns(isa, combine, self, tile, spans),
                 Function::ScanRows(combine) => rows::scan(combine, dtype, tile, spans.first()),
             }
         }

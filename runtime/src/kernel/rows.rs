@@ -18,7 +18,7 @@ macro_rules! with_constant {
 }
 
 #[inline(always)]
-fn identity<T: Lane>(combine: Combine) -> T {
+pub(super) fn identity<T: Lane>(combine: Combine) -> T {
     match combine {
         Combine::Sum => false.into(),
         Combine::Prod => true.into(),

@@ -284,6 +284,6 @@ impl Coder<'_> {
     fn push_call(&mut self, function: Function, dtype: DType, slots: SmallVec<[Slot; 6]>) {
         let layouts = slots.iter().filter_map(|&slot| self.layouts.get(slot as usize));
         let picked = layouts.flat_map(|layout| layout.picked.iter().copied()).collect();
-        self.stages.push(Stage::Call(Call { function, dtype, slots, picked, next_indices: 0 }));
+        self.stages.push(Stage::Call(Call { function, dtype, slots, picked, cell_strides: SmallVec::new() }));
     }
 }

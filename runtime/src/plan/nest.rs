@@ -12,7 +12,7 @@ use super::terms::{Kind, Place, TermId};
 use super::values::{Program, volume};
 use crate::dtype::DType;
 use crate::graph::{Combine, Update};
-use crate::kernel::{ACCUMULATOR_BYTES, Call, Function, ONE_PLANE, Planes, Slot, Span, Stage, Tile};
+use crate::kernel::{ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, Slot, Span, Stage, Tile};
 use crate::tensor::{Shape, Strides, reach};
 
 /// The bytes of scratch that one tile should use, to stay in the L1 cache beside its operands.
@@ -41,6 +41,8 @@ pub(crate) struct Nest {
     pub sums: Option<Sums>,
     /// Whether it writes a stream, which needs a fence.
     pub bypasses_cache: bool,
+    /// Whether its one stage takes a run of cells along the fastest loop.
+    pub takes_runs: bool,
 }
 
 /// The target of a scatter-add, for which parts of the turns may each have a copy of their own.
@@ -129,18 +131,9 @@ pub(super) fn compile(
     if let [Stage::Move { slots, planes, .. }] = &mut code.stages[..] {
         *planes = take_planes(&mut cells, *slots, tile);
     }
-    if let Some(fastest) = cells.last().filter(|own| own.side.is_none() && turns.is_empty()) {
-        for stage in &mut code.stages {
-            if let Stage::Call(call @ Call { function: Function::ReduceColumns(_), .. }) = stage
-                && let [_, indices, _] = call.slots[..]
-            {
-                call.next_indices = fastest.stride_of(indices);
-            }
-        }
-    }
     let sums = dense_sums(step, domain, strides);
     let recurrence = if rows.folded { code.recurrence } else { code.stages.len() };
-    Nest {
+    let mut nest = Nest {
         stages: code.stages,
         recurrence,
         finish,
@@ -153,6 +146,28 @@ pub(super) fn compile(
         totals,
         sums,
         bypasses_cache: false,
+        takes_runs: false,
+    };
+    nest.fold_into_output();
+    nest
+}
+
+impl Nest {
+    /// Has a kernel that only combines one tile of rows for each cell write its results itself, many cells at a time.
+    fn fold_into_output(&mut self) {
+        if let ([Stage::Call(call)], [Stage::Move { size, slots: [totals, output], .. }], Some(fastest)) =
+            (&mut self.stages[..], &self.finish[..], self.cells.last())
+            && matches!(call.function, Function::ReduceColumns(_))
+            && call.slots.last() == Some(totals)
+            && self.spans[*output as usize].step == *size as isize
+            && self.turns.is_empty()
+            && fastest.side.is_none()
+        {
+            call.slots.pop();
+            call.slots.push(*output);
+            call.cell_strides = call.slots.iter().map(|&slot| fastest.stride_of(slot)).collect();
+            (self.finish, self.totals, self.takes_runs) = (Vec::new(), None, true);
+        }
     }
 }
 
