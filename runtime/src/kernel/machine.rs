@@ -37,16 +37,19 @@ unsafe fn run_tile<S: Simd, T: Registers>(simd: S, code: &[Instruction], spans: 
                 block!(1, head.min(tile.len));
             }
         }
-        if const { has_many_registers::<S>() } {
-            while column + 16 * lanes <= tile.len {
-                block!(16, 16 * lanes);
+        // With no optimiser, every temporary of an unrolled block has its own place, and they overflow a thread's stack.
+        if const { !cfg!(unoptimised) } {
+            if const { has_many_registers::<S>() } {
+                while column + 16 * lanes <= tile.len {
+                    block!(16, 16 * lanes);
+                }
             }
-        }
-        while column + 8 * lanes <= tile.len {
-            block!(8, 8 * lanes);
-        }
-        while column + lanes < tile.len && (const { has_masks::<S>() } || column + 4 * lanes <= tile.len) {
-            block!(4, if const { has_masks::<S>() } { tile.len - column } else { 4 * lanes });
+            while column + 8 * lanes <= tile.len {
+                block!(8, 8 * lanes);
+            }
+            while column + lanes < tile.len && (const { has_masks::<S>() } || column + 4 * lanes <= tile.len) {
+                block!(4, if const { has_masks::<S>() } { tile.len - column } else { 4 * lanes });
+            }
         }
         while column < tile.len {
             block!(1, tile.len - column);
