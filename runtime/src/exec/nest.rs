@@ -195,7 +195,6 @@ impl<'a> Walker<'a> {
         for (span, operand) in spans.iter_mut().zip(&task.operands) {
             span.start = span.start.wrapping_add(context.address(operand, position));
         }
-
         nest.in_scratch.iter().for_each(|&slot| spans[slot as usize].start += scratch.address());
         Ok(Self {
             context,

@@ -152,21 +152,24 @@ fn mask(mask: &Tensor) -> Result<Kind> {
     let (shape, truths) = (Shape::from_slice(mask.shape()), mask.to_vec::<bool>()?);
     ensure!(!shape.is_empty(), ShapeMismatch, "a mask needs at least one axis");
     let count = truths.iter().filter(|&&truth| truth).count();
-    let indices = crate::tensor::row_major(&shape).into_iter().zip(&shape).map(|(stride, &size)| {
-        let mut indices = vec_with_capacity(count + 1)?;
-        indices.resize(count + 1, 0);
-        // Every place is written, and only a true one is kept, so that no branch depends on the mask.
-        (0..).zip(&truths).fold(0, |kept, (flat, &truth)| {
-            indices[kept] = flat;
-            kept + usize::from(truth)
-        });
-        indices.truncate(count);
-        if shape.len() > 1 {
-            indices.iter_mut().for_each(|flat| *flat = *flat / stride as i64 % size as i64);
-        }
-        Ok(NodeData::leaf(&Tensor::from(indices)).into())
+    let mut places = vec_with_capacity(count + 1)?;
+    places.resize(count + 1, 0);
+    // Every place is written, and only a true one is kept, so that no branch depends on the mask.
+    (0i64..).zip(&truths).fold(0, |kept, (place, &truth)| {
+        places[kept] = place;
+        kept + usize::from(truth)
     });
-    let indices = indices.collect::<Result<_>>()?;
+    places.truncate(count);
+    let leaf = |indices: Vec<i64>| Node::from(NodeData::leaf(&Tensor::from(indices)));
+    let along = |(stride, &size): (isize, &usize)| {
+        let mut indices = vec_with_capacity(count)?;
+        indices.extend(places.iter().map(|place| place / stride as i64 % size as i64));
+        Ok(leaf(indices))
+    };
+    let indices = match shape.len() {
+        1 => [leaf(places)].into_iter().collect(),
+        _ => crate::tensor::row_major(&shape).into_iter().zip(&shape).map(along).collect::<Result<_>>()?,
+    };
     Ok(Kind::Mask(Box::new((shape, indices))))
 }
 
