@@ -1,4 +1,5 @@
-//! Every limit of the library. A job past one gets [`Error::TooLarge`](crate::Error::TooLarge) at once.
+//! Every limit of the library. A job past the rank or the elements gets [`Error::TooLarge`](crate::Error::TooLarge) at
+//! once. Past the others, it only runs more slowly.
 
 use crate::error::{Result, error};
 
