@@ -17,7 +17,7 @@ use crate::format::{Chop, Format};
 use stream::Stream;
 
 /// What `prec!` sets, other than the seed.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Settings {
     dtype: Option<FloatType>,
     format: Option<Format>,
