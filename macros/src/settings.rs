@@ -7,8 +7,10 @@ use crate::errors::{Errors, suggestion};
 use crate::expand::runtime_and_rest;
 use crate::tokens::{self, find_operator, is_punct, is_word, split, stream};
 
-const KEYS: [&str; 9] = ["chop", "dtype", "round", "subnormals", "saturate", "accumulate", "products", "flip", "seed"];
+const KEYS: [&str; 10] =
+    ["chop", "dtype", "round", "subnormals", "saturate", "accumulate", "products", "constants", "flip", "seed"];
 const DTYPES: [&str; 4] = ["f16", "bf16", "f32", "f64"];
+const CONSTANTS: [&str; 2] = ["exact", "rounded"];
 const FORMATS: [&str; 15] = [
     "off", "fp64", "fp32", "tf32", "fp16", "bf16", "e5m2", "e4m3", "e5m2fnuz", "e4m3fnuz", "e3m2", "e2m3", "e2m1",
     "q43", "q52",
@@ -99,6 +101,8 @@ fn value_of(key: &Ident, value: &[TokenTree]) -> syn::Result<Value> {
         }
     };
     let constant = |name: String| Ident::new(&name, Span::call_site());
+    let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+    let variant = |name: String| constant(name.split('_').map(capitalised).collect());
     match (&*key.to_string(), value) {
         (name, _) if !KEYS.contains(&name) => {
             Err(syn::Error::new(key.span(), format!("unknown key `{key}`; {}", suggestion(name, &KEYS))))
@@ -110,9 +114,12 @@ fn value_of(key: &Ident, value: &[TokenTree]) -> syn::Result<Value> {
             .map(|name| constant(name.to_uppercase()))
             .map(|name| Value::Runtime(quote!(FloatType::#name))),
         ("round", _) => {
-            let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
-            let name = constant(known("rounding mode", &MODES)?.split('_').map(capitalised).collect());
+            let name = variant(known("rounding mode", &MODES)?);
             Ok(Value::Runtime(quote!(Rounding::#name)))
+        }
+        ("constants", _) => {
+            let name = variant(known("value", &CONSTANTS)?);
+            Ok(Value::Runtime(quote!(Constants::#name)))
         }
         ("flip", _) => match stream(value).to_string().replace('_', "").parse::<f64>() {
             Ok(probability) if (0.0..=1.0).contains(&probability) => {

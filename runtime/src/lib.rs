@@ -79,7 +79,7 @@ pub use inspect::{Audit, AuditRow, Explanation, PlanStep, Sweep, SweepRow, sweep
 pub use kernel::InstructionSet;
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
-pub use precision::{Precision, ToChop, set_default_dtype};
+pub use precision::{Constants, Precision, ToChop, set_default_dtype};
 pub use sparse::SparseTensor;
 pub use tensor::{IntoShape, Tensor};
 pub use {half, ndarray, num_complex};

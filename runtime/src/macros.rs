@@ -57,6 +57,7 @@ macro_rules! expr {
 /// | `round` | `nearest_even nearest_away nearest_zero up down toward_zero away odd stochastic stochastic_even` |
 /// | `subnormals`, `saturate` | `true`, `false` |
 /// | `accumulate`, `products` | a format, or `off` |
+/// | `constants` | `exact`, or `rounded` to round a Rust number where it meets a tensor |
 /// | `flip` | the probability of one flipped significand bit in a result |
 /// | `seed` | a `u64` that restarts the random stream |
 ///

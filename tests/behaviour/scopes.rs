@@ -1,5 +1,6 @@
 //! The thread-local stack of settings.
 
+use dimprec::Constants;
 use dimprec::prelude::*;
 use dimprec_tests::values;
 use rayon::prelude::*;
@@ -17,6 +18,17 @@ fn an_inner_scope_changes_only_its_own_keys() {
         assert_eq!(chop(), Some(Chop::new(Format::FP16).rounding(Rounding::Up)));
     });
     assert_eq!((chop(), DType::current()), (None, DType::F32));
+}
+
+#[test]
+fn constants_are_exact_until_a_scope_rounds_them() {
+    let constants = || Precision::current().constants();
+    prec!(constants = rounded => {
+        assert_eq!(prec!(chop = fp16 => constants()), Constants::Rounded);
+        assert_eq!(prec!(constants = exact => constants()), Constants::Exact);
+        assert_eq!(prec!(constants = (Constants::Exact) => constants()), Constants::Exact);
+    });
+    assert_eq!(constants(), Constants::Exact);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The keys of `prec!`, as a builder over the settings in force.
 
-use super::{Scope, Settings, Stream};
+use super::{Constants, Scope, Settings, Stream};
 use crate::dtype::FloatType;
 use crate::format::{Chop, Format, Probability, Rounding};
 
@@ -93,6 +93,7 @@ impl Change {
         flip(probability: Probability) settings.modes.flip = probability;
         accumulate(format: impl Into<Option<Format>>) settings.accumulate = format.into();
         products(format: impl Into<Option<Format>>) settings.products = format.into();
+        constants(constants: Constants) settings.constants = constants;
         seed(seed: u64) seed = Some(seed);
     }
 

@@ -25,6 +25,24 @@ pub(crate) struct Settings {
     modes: Chop,
     accumulate: Option<Format>,
     products: Option<Format>,
+    constants: Constants,
+}
+
+/// Whether a chop rounds Rust numbers: the value of `constants` in `prec!`.
+///
+/// ```
+/// # use dimprec::{Constants, prelude::*};
+/// let constants = Constants::Rounded;
+/// assert_eq!(prec!(constants = (constants) => Precision::current().constants()), constants);
+/// assert_eq!(Precision::current().constants(), Constants::Exact);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Constants {
+    /// A Rust number enters an operation as it is, as in PyTorch.
+    #[default]
+    Exact,
+    /// A Rust number is rounded where it meets a tensor, as in NumPy.
+    Rounded,
 }
 
 thread_local! {
@@ -45,8 +63,14 @@ pub(crate) fn chopped_operations() -> u64 {
 static DEFAULT_DTYPE: AtomicU8 = AtomicU8::new(FloatType::F32 as u8);
 
 impl Settings {
-    const DEFAULT: Self =
-        Self { dtype: None, format: None, modes: Chop::new(Format::FP64), accumulate: None, products: None };
+    const DEFAULT: Self = Self {
+        dtype: None,
+        format: None,
+        modes: Chop::new(Format::FP64),
+        accumulate: None,
+        products: None,
+        constants: Constants::Exact,
+    };
 
     pub fn current() -> Self {
         SETTINGS.get()
@@ -71,6 +95,11 @@ impl Settings {
 
     pub fn products(&self) -> Option<Chop> {
         self.products.map(|format| self.chop_to(format).without_flips())
+    }
+
+    /// Whether a Rust number is rounded where it meets a tensor.
+    pub fn rounds_constants(&self) -> bool {
+        self.constants == Constants::Rounded
     }
 
     /// How values narrow to `F16` or `BF16`.
@@ -180,6 +209,11 @@ impl Precision {
     /// The chop, unless it is off.
     pub fn chop(&self) -> Option<Chop> {
         self.settings.chop()
+    }
+
+    /// Whether the chop rounds Rust numbers.
+    pub fn constants(&self) -> Constants {
+        if self.settings.rounds_constants() { Constants::Rounded } else { Constants::Exact }
     }
 
     /// The default dtype.
