@@ -17,8 +17,14 @@ pub struct Block {
 }
 
 pub enum Statement {
-    Let { pattern: TokenStream, names: Vec<Ident>, is_single: bool, value: Node },
+    Let { pattern: TokenStream, names: Vec<Ident>, bindings: Vec<Binding>, is_single: bool, value: Node },
     Rust(Rust),
+}
+
+/// A variable that a `let` makes, and that owns its value.
+pub struct Binding {
+    pub name: Ident,
+    pub is_mutable: bool,
 }
 
 /// A mention of a header dim: its token, and its place in the header.

@@ -8,7 +8,7 @@ use crate::ast::{
     Argument, Assign, Axes, Block, CallArgument, Declaration, DimUse, Index, Item, Node, Rust, Statement,
 };
 use crate::errors::Errors;
-use crate::operations::Parameter;
+use crate::operations::{self, Parameter};
 
 /// The header dims of a value. A dim list may be empty, so it is never certain.
 #[derive(Clone, Default)]
@@ -122,7 +122,7 @@ impl Checker<'_> {
             Node::Operation { receiver, name, arguments } => {
                 let mut carried = receiver.as_ref().map(|receiver| self.node(receiver)).unwrap_or_default();
                 arguments.iter().for_each(|argument| self.argument(name, argument, &mut carried));
-                carried
+                if operations::is_derivative(&name.to_string()) { self.escape(carried, true) } else { carried }
             }
             Node::Call { receiver, arguments, .. } => self.call(receiver.as_deref(), arguments),
             Node::Suffix(inner, _) => self.node(inner),

@@ -4,7 +4,9 @@ use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 
-use crate::ast::{Argument, Assign, Axes, Block, CallArgument, Declaration, Index, Item, Node, Rust, Statement};
+use crate::ast::{
+    Argument, Assign, Axes, Binding, Block, CallArgument, Declaration, Index, Item, Node, Rust, Statement,
+};
 use crate::errors::Errors;
 use crate::parse::{self, Parser};
 use crate::{check, tokens};
@@ -99,6 +101,16 @@ fn borrowed(tokens: &TokenStream) -> TokenStream {
     quote::quote_spanned!(span=> &#inner)
 }
 
+/// Binds a variable again, with each `Expr` in it marked as named. Only its type tells whether it has any.
+fn naming(Binding { name, is_mutable }: &Binding) -> TokenStream {
+    let named = quote!((&#name).dimprec_naming().apply(#name));
+    if *is_mutable {
+        quote!(#[allow(unused_assignments)] { #name = #named; })
+    } else {
+        quote!(#[allow(non_snake_case, clippy::used_underscore_binding)] let #name = #named;)
+    }
+}
+
 struct Expander {
     runtime: TokenStream,
     mode: Mode,
@@ -162,9 +174,10 @@ impl Expander {
 
     fn block(&mut self, block: &Block) -> TokenStream {
         let mut statement = |statement: &Statement| match statement {
-            Statement::Let { pattern, is_single, value, .. } => {
+            Statement::Let { pattern, bindings, is_single, value, .. } => {
                 let value = if *is_single { self.operand(value) } else { self.value(value) };
-                quote!(let #pattern = #value;)
+                let namings = bindings.iter().map(naming);
+                quote!(let #pattern = #value; #(#namings)*)
             }
             Statement::Rust(Rust { tokens, .. }) => quote!(#tokens;),
         };

@@ -24,10 +24,10 @@ use Parameter::*;
 const METHODS: &[(&str, &[Parameter])] = &[
     ("abs sign sqrt rsqrt recip square exp exp2 expm1 ln log2 log10 ln_1p erf sigmoid relu", &[]),
     ("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh", &[]),
-    ("floor ceil round trunc is_nan is_finite re im conj arg norm_sqr frozen unchopped", &[]),
-    ("div_floor pow maximum minimum atan2 hypot matmul lt le gt ge eq ne", &[Operand]),
-    ("mul_add clamp select", &[Operand, Operand]),
-    ("to round_to chopped reshape", &[Rust]),
+    ("floor ceil round trunc is_nan is_finite re im conj arg norm_sqr frozen unchopped variable", &[]),
+    ("div_floor pow maximum minimum atan2 hypot matmul lt le gt ge eq ne gradient", &[Operand]),
+    ("mul_add clamp select tangent", &[Operand, Operand]),
+    ("to round_to chopped reshape gradients on_backward", &[Rust]),
     ("transpose", &[Rust, Rust]),
     ("as_strided", &[Rust, Rust, Rust]),
     ("order permute sum prod mean max min argmax argmin any all norm logsumexp", &[Removed]),
@@ -58,6 +58,11 @@ pub fn method(name: &str) -> Option<&'static [Parameter]> {
 
 pub fn function(name: &str) -> Option<&'static [Parameter]> {
     find(FUNCTIONS, name)
+}
+
+/// Whether the result's dims are those of a variable or of a graph, which the macro cannot see.
+pub fn is_derivative(name: &str) -> bool {
+    matches!(name, "gradient" | "gradients" | "tangent")
 }
 
 impl Parameter {

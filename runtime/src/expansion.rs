@@ -19,7 +19,7 @@ use crate::{
 pub mod methods {
     pub use std::ops::{Add as _, BitAnd as _, BitOr as _, Div as _, Mul as _, Neg as _, Not as _, Rem as _, Sub as _};
 
-    pub use super::Functions as _;
+    pub use super::{Functions as _, HoldsExprs as _, HoldsNoExpr as _};
     pub use crate::expr::Target as _;
     pub use crate::{Math as _, Positional as _, Reductions as _, Roundings as _, Sequences as _, Structure as _};
 }
@@ -80,6 +80,64 @@ functions! {
     pack(_, dims: &[&dyn Axes]) -> Item = crate::expr::pack(dims);
     computed(frame, index: Expr) -> Item = Item::from_expr(index, frame);
     assignment(_, chain: Vec<Vec<Item>>, operator: Assign, value: Expr) -> Assignment = Assignment::new(chain, operator, value);
+}
+
+/// The value of a `let`. It has one value, so no sum may absorb its rounding.
+pub fn named(expr: Expr) -> Expr {
+    expr
+}
+
+/// An `Expr`, or a tuple of them, that a `let` binds.
+pub trait HoldsExprs: Sized {
+    #[must_use]
+    fn dimprec_named(self) -> Self;
+
+    fn dimprec_naming(&self) -> NameEach {
+        NameEach
+    }
+}
+
+impl HoldsExprs for Expr {
+    fn dimprec_named(self) -> Self {
+        named(self)
+    }
+}
+
+macro_rules! tuples_of_exprs {
+    ($($name:ident $index:tt),+) => {
+        impl<$($name: HoldsExprs),+> HoldsExprs for ($($name,)+) {
+            fn dimprec_named(self) -> Self {
+                ($(self.$index.dimprec_named(),)+)
+            }
+        }
+    };
+}
+
+for_tuples!(tuples_of_exprs);
+
+/// Anything else that a `let` binds. Its method takes one more reference, so Rust tries it second.
+pub trait HoldsNoExpr {
+    fn dimprec_naming(&self) -> NameNothing {
+        NameNothing
+    }
+}
+
+impl<T> HoldsNoExpr for &T {}
+
+pub struct NameEach;
+
+impl NameEach {
+    pub fn apply<T: HoldsExprs>(self, value: T) -> T {
+        value.dimprec_named()
+    }
+}
+
+pub struct NameNothing;
+
+impl NameNothing {
+    pub fn apply<T>(self, value: T) -> T {
+        value
+    }
 }
 
 /// Ends a body: infers the size of each header dim that has none.

@@ -48,6 +48,27 @@ fn arguments_pass_as_exprs_dims_or_tensors() -> Result<()> {
 }
 
 #[test]
+fn a_let_takes_any_pattern() {
+    struct Parts {
+        low: Expr,
+        high: Tensor,
+    }
+    let x = tensor![1.0, 2.0];
+    let parts = |x: Expr| Parts { low: x, high: tensor![10.0, 20.0] };
+    let three = |x: Expr| [x.clone(), x.clone(), x];
+    let sums = dims!(|i| {
+        let Parts { low, high: renamed } = parts(x[i] * 2);
+        let [first, .., last] = three(x[i]);
+        let (a, (b, _)) = prec!(chop = fp16 => (low * 2, (first * last, 0)));
+        let pair = (a, b);
+        let (mut list, count) = { (vec![1.0], 100) };
+        list.push(1000.0);
+        (pair.0 + pair.1 + renamed[i] + list[1] + count).order(i)
+    });
+    assert_eq!(values(sums), [1115.0, 1132.0]);
+}
+
+#[test]
 fn long_lived_dims_outlive_a_body() -> Result<()> {
     dims!(let batch, head = 2, ..rest);
     let x = Tensor::ones([3, 4, 5])?;

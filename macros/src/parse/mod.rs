@@ -9,7 +9,7 @@ use syn::parse::Parser as _;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, Pat};
 
-use crate::ast::{Assign, Block, Declaration, DimUse, Node, Rust, Statement};
+use crate::ast::{Assign, Binding, Block, Declaration, DimUse, Node, Rust, Statement};
 use crate::errors::Errors;
 use crate::tokens::{self, hide, is_punct, is_word, reveal, split, stream};
 
@@ -122,6 +122,7 @@ impl<'a> Parser<'a> {
         Some(Statement::Let {
             pattern: stream(&tokens[1..equals]),
             names,
+            bindings: bindings(&pattern),
             is_single: matches!(pattern, Pat::Ident(_)),
             value,
         })
@@ -174,6 +175,20 @@ impl<'a> Parser<'a> {
             }
         }
         Rust { tokens, is_place: false, dims, locals }
+    }
+}
+
+fn bindings(pattern: &Pat) -> Vec<Binding> {
+    match pattern {
+        Pat::Ident(own) if own.by_ref.is_none() => {
+            vec![Binding { name: own.ident.clone(), is_mutable: own.mutability.is_some() }]
+        }
+        Pat::Paren(inner) => bindings(&inner.pat),
+        Pat::Tuple(syn::PatTuple { elems, .. })
+        | Pat::TupleStruct(syn::PatTupleStruct { elems, .. })
+        | Pat::Slice(syn::PatSlice { elems, .. }) => elems.iter().flat_map(bindings).collect(),
+        Pat::Struct(record) => record.fields.iter().flat_map(|field| bindings(&field.pat)).collect(),
+        _ => Vec::new(),
     }
 }
 
