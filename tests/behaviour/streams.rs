@@ -1,7 +1,7 @@
 //! Operands too large for the caches take paths of their own, which must give the values that small ones get.
 
 use dimprec::prelude::*;
-use dimprec_tests::on_each_instruction_set;
+use dimprec_tests::{on_each_instruction_set, values};
 
 const PART: usize = 250;
 
@@ -37,4 +37,19 @@ fn functions_and_copies() {
 #[test]
 fn rows_in_blocks() {
     assert_as_in_parts(DType::F32, |x| expr!(|k| (x[k] - x[k].max(k)).order(k)));
+}
+
+/// A scatter reads back what it has just written wherever an index repeats.
+#[test]
+fn a_scatter_into_a_large_result() {
+    const LEN: usize = 1 << 21;
+    let (x, ids) = (Tensor::zeros([4, LEN]).unwrap(), tensor![2, 2, 0]);
+    let weights = Tensor::ones([3, LEN]).unwrap();
+    let loss = |x: &[Expr]| expr!(|n, k| (x[0][ids[n], k] * weights[n, k]).sum((n, k)));
+    for accumulate in [None, Some(Format::FP16)] {
+        let (_, gradients) = prec!(accumulate = (accumulate) => grad(loss, &[&x])).unwrap();
+        for extreme in [gradients[0].min(1), gradients[0].max(1)] {
+            assert_eq!(values(extreme), [1.0, 0.0, 2.0, 0.0]);
+        }
+    }
 }

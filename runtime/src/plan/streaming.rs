@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::nest::Nest;
-use super::tasks::{Buffer, Task, Work};
-use crate::kernel::{Instruction, Opcode, Slot, Span, Stage, Tile};
+use super::tasks::{Buffer, Operand, Task, Work};
+use crate::kernel::{Function, Instruction, Opcode, Slot, Span, Stage, Tile};
 
 /// From this many bytes in all, a group's inputs are fetched ahead. Below it they are likely to be in cache.
 const FETCHED_FROM: f64 = 12e6;
@@ -70,7 +70,9 @@ fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item =
             // An assignment's target may have just been read, and so be in cache.
             Buffer::Heap(_) if operand.writes => {
                 let is_written_once = nest.turns.is_empty() && nest.totals.is_none();
-                is_written_once && dense_run(span, nest.tile, size) * operand.size >= SHORTEST_RUN
+                is_written_once
+                    && !is_read_back(task, nest, slot)
+                    && dense_run(span, nest.tile, size) * operand.size >= SHORTEST_RUN
             }
             Buffer::Source(_) | Buffer::Heap(_) => span.step == size,
             _ => false,
@@ -78,6 +80,17 @@ fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item =
         let bytes = operand.elements * blocks as f64 * size as f64;
         (suits && next != 0 && bytes >= FETCHED_FROM / 8.0).then_some(Stream { task: number, slot, next, bytes })
     })
+}
+
+/// Whether a task may read what it writes through `slot`, which it would do before its fence.
+fn is_read_back(task: &Task, nest: &Nest, slot: usize) -> bool {
+    let is_shared = |operand: &Operand| !operand.writes && operand.buffer == task.operands[slot].buffer;
+    // A scatter updates its target, and may meet an element twice. A check looks through its output for the fault.
+    let rereads = |stage: &Stage| {
+        matches!(stage, Stage::Call(call) if matches!(call.function, Function::Scatter(_) | Function::Check(..))
+            && call.slots.contains(&(slot as Slot)))
+    };
+    task.operands.iter().any(is_shared) || nest.stages.iter().any(rereads)
 }
 
 /// The bytes from an element to the one that is read about [`LEAD`] bytes later.
