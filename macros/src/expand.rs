@@ -9,7 +9,7 @@ use crate::ast::{
 };
 use crate::errors::Errors;
 use crate::parse::{self, Parser};
-use crate::{check, tokens};
+use crate::{check, numbers, tokens};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -221,6 +221,9 @@ impl Expander {
                 let (base, items) = (self.source(base), self.items(index));
                 call(&self.frame, "index", index.span, [base, quote!(&#items)])
             }
+            Node::Operation { receiver: Some(receiver), name, arguments } if numbers::may_be_number(receiver) => {
+                self.number_method(receiver, name, arguments)
+            }
             Node::Operation { receiver, name, arguments } => {
                 let receiver =
                     receiver.as_ref().map_or(self.frame.to_token_stream(), |receiver| self.operand(receiver));
@@ -251,6 +254,20 @@ impl Expander {
             Node::Assign(assign) => self.assignment(assign),
             Node::Invalid => TokenStream::new(),
         }
+    }
+
+    /// A method whose receiver may turn out to be a Rust number, for which some names have Rust's meaning.
+    fn number_method(&mut self, receiver: &Node, name: &Ident, arguments: &[Argument]) -> TokenStream {
+        let (value, method) = (self.operand(receiver), name.to_string());
+        if let ("max" | "min", [Argument::Axes(_, Axes::Rust(argument))]) = (&*method, arguments) {
+            let (runtime, span, argument) = (&self.runtime, argument.tokens.span(), borrowed(&argument.tokens));
+            let bound = call(quote!(&#runtime::__private::Given(#argument)), "dimprec_bound", span, []);
+            let is_entry = numbers::is_entry(receiver).to_token_stream();
+            return call(value, &format!("dimprec_{method}"), name.span(), [bound, is_entry]);
+        }
+        let is_shared = matches!(&*method, "abs" | "clamp" | "pow" | "round");
+        let method = if is_shared { format!("dimprec_{method}") } else { method };
+        call(value, &method, name.span(), arguments.iter().map(|argument| self.argument(argument)).collect::<Vec<_>>())
     }
 
     fn assignment(&mut self, Assign { root, chain, operator, value }: &Assign) -> TokenStream {

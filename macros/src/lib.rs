@@ -6,6 +6,7 @@ mod ast;
 mod check;
 mod errors;
 mod expand;
+mod numbers;
 mod operations;
 mod parse;
 mod settings;

@@ -2,9 +2,13 @@
 
 #![allow(missing_docs)]
 
+#[path = "expansion/numbers.rs"]
+mod numbers;
+
 use std::panic::Location;
 
 pub use dimprec_macros::{declare, dims, expr, prec};
+pub use numbers::Given;
 
 use crate::error::{blaming, error};
 use crate::expr::{Assignment, for_tuples};
@@ -19,6 +23,7 @@ use crate::{
 pub mod methods {
     pub use std::ops::{Add as _, BitAnd as _, BitOr as _, Div as _, Mul as _, Neg as _, Not as _, Rem as _, Sub as _};
 
+    pub use super::numbers::{GivenAxes as _, GivenNumber as _, NumberMethods as _};
     pub use super::{Functions as _, HoldsExprs as _, HoldsNoExpr as _};
     pub use crate::expr::Target as _;
     pub use crate::{Math as _, Positional as _, Reductions as _, Roundings as _, Sequences as _, Structure as _};

@@ -69,6 +69,74 @@ fn a_let_takes_any_pattern() {
 }
 
 #[test]
+fn max_and_min_of_rust_numbers_are_rusts() {
+    let (x, n, none, h, nan) = (tensor![1.0, 2.0], 3usize, 0, 0.25f32, f64::NAN);
+    let (shape, steps, limit) = (vec![0usize, 7], [0.5f64, 2.0], usize::MAX);
+    assert_eq!(values(dims!(x * n.max(1) * none.max(2))), [6.0, 12.0]);
+    assert_eq!(values(dims!(x * n.min(2) + h.max(0.5) + h.min(1.0))), [2.75, 4.75]);
+    assert_eq!(values(dims!((n - 1).max(5).min(4) + n.pow(2).min(limit) + shape.len().max(n))), [16.0]);
+    assert_eq!(values(dims!(nan.max(1.0) + 2.0.min(nan) + (-h).max(-1.0))), [2.75]);
+    assert_eq!(values(dims!(shape[0].max(1) + (x.shape()[0] - 1).min(shape[1]) + steps[0].max(0.75))), [2.75]);
+    assert_eq!(values(dims!(|i| (x[i] / size(i).max(4)).order(i))), [0.25, 0.5]);
+    let named = dims!({
+        let (low, high) = (n + 1, 9);
+        low.max(2) + high.min(low)
+    });
+    assert_eq!(values(named), [8.0]);
+    assert_eq!(dims!(DType::F16.ones(1) * h.max(0.5)).unwrap().dtype(), DType::F16);
+}
+
+#[test]
+fn max_and_min_of_anything_else_are_reductions() {
+    dims!(let row);
+    let (t, a, v, axis) = (tensor![[1, 5], [4, 2]], array![[1, 5], [4, 2]], vec![3, 8], 1usize);
+    let (e, bound, axes) = (t.expr(), t.at(&row), vec![0, 1]);
+    for got in [dims!(t.max(1)), dims!(a.max(axis)), dims!(e.max(-1)), dims!((t + 0).max(&axis))] {
+        assert_eq!(values(got), [5.0, 4.0]);
+    }
+    assert_eq!(values(dims!(v.min(0) + t[1].min(0) + t.max(..) + t.max(axes) + bound.min(row)[1])), [17.0]);
+    assert_eq!(values(dims!(|i = 3| i.order(i).max(0) + 7.max(..))), [9.0]);
+    let scalar = Tensor::scalar(1.0).unwrap();
+    assert_error!(dims!(scalar.max(0)), BadAxis);
+    assert_error!(dims!(|i| t[i, 0].max(0).order(i)), BadAxis);
+    assert_error!(dims!(t.max(0.5)), BadAxis, "`maximum`");
+}
+
+#[test]
+fn methods_of_rust_numbers_work_in_indices_and_sizes() {
+    let (x, n, shape) = (tensor![0, 10, 20, 30, 40], -2i64, [1usize, 9]);
+    assert_eq!(values(dims!(x[n.max(1)] + x[shape[1].min(4)] + x[..n.abs().min(1)])), [50.0]);
+    assert_eq!(values(dims!(|i = n.max(2)| x[i + 0].order(i))), [0.0, 10.0]);
+    // Each of these must be affine, or `i` would get no size.
+    assert_eq!(values(dims!(|i| x[i + n.max(3)].order(i))), [30.0, 40.0]);
+    assert_eq!(values(dims!(|i| x[i * n.abs()].order(i))), [0.0, 20.0, 40.0]);
+    assert_eq!(values(dims!(|i| x[i + n.pow(2)].order(i))), [40.0]);
+    assert_eq!(values(dims!(|i| x[i + n.clamp(3, 4)].order(i))), [30.0, 40.0]);
+    assert_eq!(values(dims!(|i = 3| x[(i - 1).max(0)].order(i))), [0.0, 0.0, 10.0]);
+    assert_eq!(values(dims!(x.roll(0, n.max(1)))), [40.0, 0.0, 10.0, 20.0, 30.0]);
+    assert_error!(dims!(n.pow(-1)), Arithmetic);
+}
+
+#[test]
+fn other_methods_of_rust_floats_give_rusts_values() {
+    macro_rules! assert_as_in_rust {
+        ($h:ident: $($method:ident($($argument:literal),*))*) => {$(
+            let got = values(prec!(dtype = f64 => dims!($h.$method($($argument),*))))[0];
+            let want = f64::from($h.$method($($argument),*));
+            let is_close = (got - want).abs() <= 1e-15 * want.abs();
+            assert!(got == want || is_close || (got.is_nan() && want.is_nan()), "{}.{}: {got}", $h, stringify!($method));
+        )*};
+    }
+    for h in [-2.5, -0.5, 0.0, 0.499_999_999_999_999_94, 0.5, 1.5, 2.5, 2.6, f64::INFINITY, f64::NAN] {
+        assert_as_in_rust!(h: abs() sqrt() recip() exp() exp2() ln() log2() log10() ln_1p() floor() ceil() round() trunc());
+        assert_as_in_rust!(h: sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh());
+        assert_as_in_rust!(h: max(1.0) min(1.0) clamp(0.0, 1.0) mul_add(2.0, 1.0) atan2(2.0) hypot(2.0) is_nan() is_finite());
+    }
+    let ties = tensor![0.5, 2.5];
+    assert_eq!(values(dims!(|i = 2| (ties.round() + ties[1].round() + (i + 0.5).round().order(i)))), [2.0, 6.0]);
+}
+
+#[test]
 fn long_lived_dims_outlive_a_body() -> Result<()> {
     dims!(let batch, head = 2, ..rest);
     let x = Tensor::ones([3, 4, 5])?;
