@@ -5,6 +5,7 @@
 
 use dimprec::ndarray::array;
 use dimprec::prelude::*;
+use rayon::prelude::*;
 
 fn values(tensor: Result<Tensor>) -> Vec<i64> {
     tensor.and_then(|tensor| tensor.to_vec()).unwrap()
@@ -94,6 +95,47 @@ fn an_async_block_may_await() {
     let x = tensor![17.0];
     let (_later, now) = prec!(chop = e4m3 => (async { std::future::ready(1).await }, dims!(x + 0)));
     assert_eq!(values(now), [16]);
+}
+
+#[test]
+fn rayon_may_be_called_with_a_capture() {
+    let x = tensor![17.0];
+    let rounded = || values(dims!(x + 0))[0];
+    let inside: Vec<i64> = prec!(chop = e4m3 => {
+        let precision = Precision::current();
+        (0..2).into_par_iter().map(|n| precision.fork(n).scope(rounded)).collect()
+    });
+    let precision = prec!(chop = e4m3 => Precision::current());
+    let outside = prec!(dtype = f64 => rayon::join(|| precision.scope(rounded), || precision.scope(rounded)));
+    assert_eq!((inside, outside), (vec![16, 16], (16, 16)));
+}
+
+#[test]
+fn names_like_rayons_are_not_rayon_calls() {
+    struct Bond(i64);
+    impl Bond {
+        fn par_value(&self) -> i64 {
+            self.0
+        }
+    }
+    let (mut order, join) = ([2, 1], |a: i64, b: i64| a + b);
+    prec!(chop = e4m3 => {
+        order.par_sort_unstable();
+        assert!(rayon::current_num_threads() > 0);
+        assert_eq!(["a", "b"].join("/"), "a/b");
+        assert_eq!(par_map(order, |n| join(n, Bond(100).par_value())), [101, 102]);
+    });
+}
+
+#[test]
+fn a_let_may_bind_anything() {
+    let (a, n) = (matrix(), 2_usize);
+    let sums = dims!(|i| {
+        let (_rows, (first, _)) = (a[i, 0], (a[0, i], 0));
+        let _doubled = first * n.max(1);
+        a[i, 1].order(i)
+    });
+    assert_eq!(values(sums), [2, 4]);
 }
 
 #[test]

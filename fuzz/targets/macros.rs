@@ -9,14 +9,16 @@ mod sources {
     pub mod check;
     pub mod errors;
     pub mod expand;
+    pub mod numbers;
     pub mod operations;
     pub mod parse;
     pub mod settings;
+    pub mod threads;
     pub mod tokens;
 }
 
 use proc_macro2::TokenStream;
-use sources::{ast, check, errors, expand, operations, parse, settings, tokens};
+use sources::{ast, check, errors, expand, numbers, operations, parse, settings, threads, tokens};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(body) = text.parse::<TokenStream>() else { return };

@@ -10,6 +10,7 @@ mod numbers;
 mod operations;
 mod parse;
 mod settings;
+mod threads;
 mod tokens;
 
 use proc_macro::TokenStream;

@@ -5,7 +5,8 @@ use quote::quote;
 
 use crate::errors::{Errors, suggestion};
 use crate::expand::runtime_and_rest;
-use crate::tokens::{self, find_operator, is_punct, is_word, split, stream};
+use crate::threads;
+use crate::tokens::{self, find_operator, is_punct, split, stream};
 
 const KEYS: [&str; 10] =
     ["chop", "dtype", "round", "subnormals", "saturate", "accumulate", "products", "constants", "flip", "seed"];
@@ -67,7 +68,7 @@ impl Settings {
                 _ => errors.on(stream(setting), "expected `key = value`"),
             }
         }
-        check_no_await(body, errors);
+        threads::check(body, errors);
         settings.sort_by_key(|(key, _)| key != "chop");
         Some((Self(settings), body))
     }
@@ -173,23 +174,4 @@ fn custom_format(family: &Ident, bits: &proc_macro2::Group) -> syn::Result<Value
         all
     });
     error.map_or_else(|| Ok(Value::Runtime(quote!(__private::#family(#first, #second)))), Err)
-}
-
-/// Settings belong to a thread, and a task that waits may go on in another, leaving them to other tasks.
-fn check_no_await(tokens: &[TokenTree], errors: &mut Errors) {
-    // An `async` block or closure does not run here.
-    let mut is_deferred = false;
-    for (at, token) in tokens.iter().enumerate() {
-        match token {
-            TokenTree::Group(group) if is_deferred => is_deferred = group.delimiter() != Delimiter::Brace,
-            TokenTree::Group(group) => check_no_await(&group.stream().into_iter().collect::<Vec<_>>(), errors),
-            _ if is_word(token, "await") && at > 0 && is_punct(&tokens[at - 1], '.') && !is_deferred => {
-                errors.on(
-                    token,
-                    "`prec!` cannot hold across `.await`; await first, or use `Precision::current()` and its `scope`",
-                );
-            }
-            _ => is_deferred = is_word(token, "async") || (is_deferred && !is_punct(token, ';')),
-        }
-    }
 }

@@ -62,6 +62,8 @@ mod inspect;
 #[cfg(feature = "files")]
 mod io;
 
+mod threads;
+
 mod macros;
 
 pub use diff::{Blocks, Cost, Elimination, Jacobian, grad};
@@ -82,6 +84,7 @@ pub use num_complex::Complex;
 pub use precision::{Constants, Precision, ToChop, set_default_dtype};
 pub use sparse::SparseTensor;
 pub use tensor::{IntoShape, Tensor};
+pub use threads::par_map;
 pub use {half, ndarray, num_complex};
 
 /// What most programs need: `use dimprec::prelude::*;`.
@@ -89,7 +92,7 @@ pub mod prelude {
     pub use crate::{
         Chop, Complex, DType, Dim, DimList, Elimination, Error, Expr, Format, IntoExpr as _, Jacobian, Math as _,
         NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding, Roundings as _, Scaled, Sequences as _,
-        SparseTensor, Structure as _, Tensor, Value as _, cat, complex, dims, einsum, expr, grad, polar, prec,
+        SparseTensor, Structure as _, Tensor, Value as _, cat, complex, dims, einsum, expr, grad, par_map, polar, prec,
         set_default_dtype, size, stack, sweep, tensor,
     };
 }

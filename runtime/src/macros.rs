@@ -61,7 +61,8 @@ macro_rules! expr {
 /// | `flip` | the probability of one flipped significand bit in a result |
 /// | `seed` | a `u64` that restarts the random stream |
 ///
-/// A value in parentheses is a Rust expression. Scopes nest, and end on every way out.
+/// A value in parentheses is a Rust expression. Scopes nest, and end on every way out. A scope belongs to its thread, so
+/// use [`par_map`](crate::par_map) for a parallel loop: a bare rayon call in the body is an error.
 ///
 /// ```
 /// # use dimprec::prelude::*;

@@ -20,6 +20,7 @@ mod randomness;
 mod scopes;
 mod sparse;
 mod streams;
+mod threads;
 
 /// One of the files that `data/make_files.py` writes.
 fn file(name: &str) -> std::path::PathBuf {

@@ -96,6 +96,48 @@ fn streams_restart_resume_and_fork() {
 }
 
 #[test]
+fn reading_the_settings_changes_no_draw() {
+    let draw = || values(Tensor::rand(4));
+    let program = |read: fn()| {
+        prec!(chop = bf16, round = stochastic, seed = 8 => {
+            let mut total = Tensor::ones(64).unwrap();
+            read();
+            let first = draw();
+            read();
+            dims!(total += 0.003).unwrap();
+            read();
+            let captured = Precision::current().fork(0).scope(draw);
+            read();
+            (first, values(total), captured, par_map(0..2, |_| draw()), draw())
+        })
+    };
+    assert_eq!(program(|| assert!(Precision::current().chop().is_some())), program(|| {}));
+    let after_a_capture = prec!(seed = 8 => (Precision::current().scope(draw), draw()));
+    assert_eq!(after_a_capture.1, prec!(seed = 8 => draw()));
+    assert_ne!(after_a_capture.0, after_a_capture.1);
+}
+
+#[test]
+fn each_capture_has_its_own_draws() {
+    let draw = || values(Tensor::rand(4));
+    let program = || {
+        prec!(seed = 9 => {
+            let held = [Precision::current(), Precision::current()];
+            let mut draws = vec![Precision::current().scope(draw), Precision::current().scope(draw)];
+            let forks = [Precision::current().fork(0), Precision::current().fork(0)];
+            let clones = [0, 1].map(|_| Precision::current().clone());
+            draws.push(draw());
+            draws.push(Precision::current().scope(draw));
+            draws.extend(held.iter().chain(&forks).chain(&clones).map(|capture| capture.scope(draw)));
+            draws
+        })
+    };
+    let draws = program();
+    assert_eq!(draws, program());
+    assert!((0..draws.len()).all(|k| !draws[..k].contains(&draws[k])));
+}
+
+#[test]
 fn distributions() -> Result<()> {
     prec!(seed = 7 => {
         let (normal, uniform, z) = (Tensor::randn(COUNT)?, DType::BF16.rand(COUNT)?.to(DType::F32), DType::C64.randn(COUNT)?);

@@ -1,12 +1,13 @@
 //! The thread-local stack of settings: default dtype, chop, and random stream.
 
 mod change;
+mod shield;
 mod stream;
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 pub use change::{Change, ToChop};
 pub(crate) use stream::{bits_at, next_key};
@@ -123,12 +124,18 @@ impl Settings {
     }
 
     /// Puts these settings in force until the scope is dropped. The stream goes on.
+    ///
+    /// This is for the library's own code, which never waits in rayon and so needs no [`shield`].
     pub fn enter(self) -> Scope {
-        self.enter_with(None)
+        Scope { settings: SETTINGS.replace(self), stream: None, shield: None, thread: PhantomData }
     }
 
+    /// As `enter`, around a user's code, and with another stream if one is given.
     fn enter_with(self, stream: Option<Stream>) -> Scope {
-        Scope { settings: SETTINGS.replace(self), stream: stream.map(Stream::install), thread: PhantomData }
+        let mut scope = self.enter();
+        scope.stream = stream.map(Stream::install);
+        scope.shield = Some(shield::set(true));
+        scope
     }
 }
 
@@ -138,19 +145,29 @@ impl Settings {
 pub struct Scope {
     settings: Settings,
     stream: Option<Stream>,
+    /// Whether the shield was up.
+    shield: Option<bool>,
     thread: PhantomData<*const ()>,
 }
 
 impl Drop for Scope {
     fn drop(&mut self) {
         SETTINGS.set(self.settings);
-        self.stream.map(Stream::install);
+        if let Some(stream) = self.stream {
+            stream.install();
+        }
+        if let Some(was_up) = self.shield {
+            shield::set(was_up);
+        }
     }
 }
 
 /// Hides this thread's scopes from any task that rayon runs on it during a wait.
 pub(crate) fn suspend() -> Scope {
-    Settings::DEFAULT.enter_with(Some(Stream::Unseeded))
+    let mut scope = Settings::DEFAULT.enter();
+    scope.stream = Some(Stream::Unseeded.install());
+    scope.shield = Some(shield::set(false));
+    scope
 }
 
 /// Chooses the default dtype of the whole process. `prec!(dtype = ..)` overrides it.
@@ -173,37 +190,69 @@ impl DType {
 
 /// The settings of a scope, captured so that another thread can apply them.
 ///
+/// For a parallel loop, [`par_map`](crate::par_map) does this by itself.
+///
 /// ```
 /// # use dimprec::prelude::*;
 /// let precision = prec!(chop = bf16, dtype = f64 => Precision::current());
 /// let worker = std::thread::spawn(move || precision.scope(DType::current));
 /// assert_eq!(worker.join().unwrap(), DType::F64);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Precision {
     settings: Settings,
     key: u64,
     /// Shared by clones, so that no two calls of `scope` repeat their draws.
     calls: Arc<AtomicU64>,
+    /// Whether this is a capture whose substream nothing can have drawn from.
+    is_only_read: AtomicBool,
 }
 
 impl Precision {
     /// Captures the settings in force, and a substream of their random stream.
+    ///
+    /// The stream does not move, so reading the settings changes no result. Each capture has draws of its own.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// let draw = || Tensor::rand(3)?.to_vec::<f32>();
+    /// let (chop, after_reading) = prec!(seed = 1 => (Precision::current().chop(), draw()?));
+    /// assert_eq!((chop, after_reading), (None, prec!(seed = 1 => draw()?)));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn current() -> Self {
-        Self { settings: Settings::current(), key: next_key(), calls: Arc::default() }
+        Self { settings: Settings::current(), key: stream::branch(), calls: Arc::default(), is_only_read: true.into() }
+    }
+
+    /// A capture for an operation of the library: it takes a place in the stream, as any that draws does.
+    pub(crate) fn for_operation() -> Self {
+        Self::with_key(Settings::current(), next_key())
+    }
+
+    fn with_key(settings: Settings, key: u64) -> Self {
+        Self { settings, key, calls: Arc::default(), is_only_read: false.into() }
+    }
+
+    /// The key of the substream, which from now on counts as used.
+    fn key(&self) -> u64 {
+        // Many threads may share this, and a store would pass its cache line among them.
+        if self.is_only_read.load(Relaxed) {
+            self.is_only_read.store(false, Relaxed);
+        }
+        self.key
     }
 
     /// Runs `job` under these settings. Each call gets new draws.
     pub fn scope<T>(&self, job: impl FnOnce() -> T) -> T {
         let call = self.calls.fetch_add(1, Relaxed);
-        let _scope = self.settings.enter_with(Some(Stream::seeded(bits_at(self.key, call))));
+        let _scope = self.settings.enter_with(Some(Stream::seeded(bits_at(self.key(), call))));
         job()
     }
 
     /// The same settings with substream `n`, whose draws do not depend on when it runs.
     #[must_use]
     pub fn fork(&self, n: u64) -> Self {
-        Self { settings: self.settings, key: bits_at(bits_at(self.key, u64::MAX), n), calls: Arc::default() }
+        Self::with_key(self.settings, bits_at(bits_at(self.key(), u64::MAX), n))
     }
 
     /// The chop, unless it is off.
@@ -219,5 +268,20 @@ impl Precision {
     /// The default dtype.
     pub fn dtype(&self) -> DType {
         self.settings.dtype()
+    }
+}
+
+impl Clone for Precision {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings, key: self.key(), calls: Arc::clone(&self.calls), is_only_read: false.into() }
+    }
+}
+
+impl Drop for Precision {
+    /// A capture that was only read leaves its substream to the next, so that logging the settings changes nothing.
+    fn drop(&mut self) {
+        if *self.is_only_read.get_mut() {
+            stream::give_back(self.key);
+        }
     }
 }
