@@ -14,6 +14,7 @@ mod limits;
 mod macros;
 mod operations;
 mod precision;
+mod products;
 mod programs;
 mod random_programs;
 mod randomness;

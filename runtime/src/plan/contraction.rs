@@ -27,7 +27,7 @@ impl Program {
         Some(contraction.sum(total, kept, unused))
     }
 
-    /// The operands of what `edge` reads, if that is `op`.
+    /// The operands of what `edge` reads, if that is `op`. They may have fewer axes than it has.
     fn open(&self, edge: &Edge, op: Elementwise) -> Option<Edges> {
         (self.values[edge.value].op == Op::Map(op)).then(|| self.operands_of(edge.clone(), true))
     }
@@ -97,17 +97,24 @@ impl Contraction<'_> {
         let is_tiny_complex = self.dtype.is_complex() && rows * columns * depth < 512.0;
         let is_matrix_product = !self.dtype.is_discrete() && narrow > 1.0 && depth > 1.0 && (a ^ b) & summed == 0;
         if is_matrix_product && !is_a_few_passes && !is_a_few_sums && !is_tiny_complex && self.may_pack(a, b) {
-            let conjugate = [0, 1].map(|k| {
-                self.program
-                    .open(&factors[k], Elementwise::Conj)
-                    .map(|mut inner| factors[k] = inner.remove(0))
-                    .is_some()
-            });
+            let conjugate = factors.each_mut().map(|factor| self.take_conjugate(factor));
             return self.matrix_product(Pairing::Product { conjugate }, factors, needed);
         }
         let axes: Vec<usize> = members(a | b).collect();
         let product = self.add(Op::Map(Elementwise::Mul), &axes, axes.len(), &factors);
         self.sum(product, needed, summed)
+    }
+
+    /// Replaces a conjugate by its operand, and says whether it did. An operand that only repeats along some of the
+    /// axes stays inside, for it would turn the product into one of another shape than was chosen.
+    fn take_conjugate(&self, factor: &mut Edge) -> bool {
+        match self.program.open(factor, Elementwise::Conj) {
+            Some(mut inner) if inner[0].map.target_axes() == factor.map.target_axes() => {
+                *factor = inner.remove(0);
+                true
+            }
+            _ => false,
+        }
     }
 
     fn may_pack(&self, a: AxisSet, b: AxisSet) -> bool {
@@ -116,6 +123,7 @@ impl Contraction<'_> {
 
     fn matrix_product(&mut self, pairing: Pairing, operands: [Edge; 2], needed: AxisSet) -> Edge {
         let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
+        debug_assert_eq!((a ^ b) & !needed, 0, "both operands of a matrix product have each summed axis");
         let batch = a & b & needed;
         let mut summed: Vec<usize> = members(a & b & !needed).collect();
         // The order of the largest operand in memory spares that one a copy.
