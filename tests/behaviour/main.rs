@@ -11,6 +11,7 @@ mod gpt2;
 mod indexing;
 mod inspection;
 mod limits;
+mod long_sums;
 mod macros;
 mod operations;
 mod precision;

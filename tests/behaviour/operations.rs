@@ -114,14 +114,6 @@ fn empty_reductions() -> Result<()> {
 }
 
 #[test]
-fn long_sums_stay_accurate() -> Result<()> {
-    let x = Tensor::full([1 << 22, 3], 0.1)?;
-    assert_close(x.sum(..), [f64::from(0.1f32) * f64::from(3 << 22)], 1e-6);
-    assert_close(x.reshape([-1, 96]).sum(0), [f64::from(0.1f32) * f64::from(1 << 17); 96], 1e-5);
-    Ok(())
-}
-
-#[test]
 fn sequences() -> Result<()> {
     let x = tensor![[2.0, f64::NAN, -0.0, 0.0, 2.0], [5.0, 4.0, 3.0, 2.0, 1.0]];
     assert_eq!(values(x.argsort(1)), [2.0, 3.0, 0.0, 4.0, 1.0, 4.0, 3.0, 2.0, 1.0, 0.0]);

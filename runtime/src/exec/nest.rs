@@ -9,7 +9,7 @@ use super::run::{Context, Position};
 use super::scratch::Scratch;
 use crate::error::Result;
 use crate::graph::Combine;
-use crate::kernel::{Span, Stage, Tile, combine_totals, fence, fill_identity, fill_with_nothing};
+use crate::kernel::{Span, Stage, Tile, add_wide_sums, combine_totals, fence, fill_identity, fill_with_nothing};
 use crate::plan::{Loop, Nest, Sums, Task, TileSide, Totals};
 
 /// With fewer cells than this, a long reduction is also cut along its folded axes.
@@ -27,9 +27,11 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
     // The cut depends on sizes alone, so a sum has the same bits on any number of threads.
     let is_long = turns > 1 && cells < MANY_PIECES && task.cost >= THREADED_FROM;
     let Some(totals) = nest.totals.filter(|totals| is_long && totals.chain.is_some()) else {
-        if let Some(sums) = nest.sums.filter(|_| is_long && cells == 1) {
+        let is_cut = is_long && cells == 1;
+        if let Some(sums) = nest.sums.filter(|sums| is_cut || sums.is_wide) {
+            let parts = if is_cut { 1 << sums.most_parts.min(turns).min(MANY_PIECES).ilog2() } else { 1 };
             // SAFETY: the caller's contract is passed on.
-            return unsafe { run_in_parts(context, task, nest, position, cycles, sums) };
+            return unsafe { run_in_parts(context, task, nest, position, cycles, sums, parts) };
         }
         return for_each_range(cells, cycles, |range| {
             let mut walker = Walker::new(context, task, nest, position, turns)?;
@@ -74,44 +76,68 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
         // SAFETY: as above, and every partial has been written.
         unsafe {
             walker.enter(cell);
-            copy_totals(totals, partial(cell * parts), walker.scratch.address());
-            (1..parts).for_each(|part| walker.absorb(totals, partial(cell * parts + part)));
+            let (own, len) = (|part: usize| partial(cell * parts + part), totals.parts * totals.len);
+            in_pairs(parts, |a, b| combine_totals(context.isa, totals.combine, totals.dtype, own(a), own(b), len));
+            copy_totals(totals, own(0), walker.scratch.address());
             walker.finish();
         }
     }
     Ok(())
 }
 
-/// Runs a scatter-add in parts: the first into the target, and each other into sums that are then added to it.
+/// Combines `count` parts into the first as a balanced tree. `combine` takes the earlier of two, and then the later.
+fn in_pairs(count: usize, mut combine: impl FnMut(usize, usize)) {
+    let mut distance = 1;
+    while distance < count {
+        for earlier in (0..count - distance).step_by(2 * distance) {
+            combine(earlier, earlier + distance);
+        }
+        distance *= 2;
+    }
+}
+
+/// Runs a scatter-add in parts, each into sums of its own, and then adds those to the target. Unless the sums are wide,
+/// the target serves as the first of them. With several cells there is one part.
 unsafe fn run_in_parts(
     context: &Context,
     task: &Task,
     nest: &Nest,
     position: Position,
     cycles: f64,
-    sums: Sums,
+    Sums { slot, dtype, len, is_wide, .. }: Sums,
+    parts: usize,
 ) -> Result<()> {
-    let (Sums { slot, dtype, len, most_parts }, turns) = (sums, count(&nest.turns));
-    let parts = 1 << most_parts.min(turns).min(MANY_PIECES).ilog2();
-    let bytes = (len * dtype.size()).next_multiple_of(128);
-    let (partials, target) = (Scratch::new((parts - 1) * bytes)?, context.address(&task.operands[slot], position));
-    let partial = |part: usize| partials.address() + ((part - 1) * bytes) as isize;
-    for_each_range(parts, cycles, |range| {
-        range.into_iter().try_for_each(|part| {
-            let mut walker = Walker::new(context, task, nest, position, 1)?;
-            // SAFETY: the caller's contract is passed on, and each partial is laid out as the target is.
-            unsafe {
-                if part > 0 {
-                    walker.spans[slot].start = partial(part);
-                    fill_with_nothing(context.isa, dtype, partial(part), len);
-                }
-                walker.fold(part * turns / parts..(part + 1) * turns / parts, 0);
+    let (cells, turns) = (count(&nest.cells), count(&nest.turns));
+    let (bytes, first_copy) = ((len * dtype.size()).next_multiple_of(128), usize::from(!is_wide));
+    let (copies, target) =
+        (Scratch::new((parts - first_copy) * bytes)?, context.address(&task.operands[slot], position));
+    let sums =
+        |part: usize| part.checked_sub(first_copy).map_or(target, |copy| copies.address() + (copy * bytes) as isize);
+    // SAFETY: each copy has room for `len` sums.
+    let clear = |part: usize| unsafe { fill_with_nothing(context.isa, dtype, sums(part), len) };
+    if cells > 1 {
+        (first_copy..parts).for_each(clear);
+    }
+    for_each_range(cells * parts, cycles, |pieces| {
+        for piece in pieces {
+            let (mut walker, part) = (Walker::new(context, task, nest, position, 1)?, piece % parts);
+            if cells == 1 && part >= first_copy {
+                clear(part);
             }
-            Ok(())
-        })
+            walker.spans[slot].start = sums(part);
+            walker.enter(piece / parts);
+            // SAFETY: the caller's contract is passed on, and the planner laid the slot out as these sums are.
+            unsafe { walker.fold(part * turns / parts..(part + 1) * turns / parts, 0) };
+        }
+        Ok(())
     })?;
-    // SAFETY: as above, and every partial has been written.
-    (1..parts).for_each(|part| unsafe { combine_totals(context.isa, Combine::Sum, dtype, target, partial(part), len) });
+    // SAFETY: as above, and every copy has been written.
+    unsafe {
+        in_pairs(parts, |a, b| combine_totals(context.isa, Combine::Sum, dtype, sums(a), sums(b), len));
+        if is_wide {
+            add_wide_sums(context.isa, target, sums(0), len);
+        }
+    }
     Ok(())
 }
 
@@ -229,7 +255,9 @@ impl<'a> Walker<'a> {
                     return self.absorb(totals, aside);
                 }
                 Some(Totals { combine, dtype, len, parts, .. }) => {
-                    for (part, combine) in [combine, Combine::Sum].into_iter().enumerate().take(parts) {
+                    for part in 0..parts {
+                        // A complex product starts at 1 + 0i.
+                        let combine = if part == 0 { combine } else { Combine::Sum };
                         fill_identity(
                             self.context.isa,
                             combine,

@@ -167,11 +167,6 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
             let mut held = [T::Vector::<S>::splat(simd, identity(combine)); $count];
             // SAFETY: the caller vouches for `len` elements of the totals and of each row.
             unsafe {
-                if is_started {
-                    for (k, total) in held.iter_mut().enumerate() {
-                        *total = load(simd, at(totals, k), left(k));
-                    }
-                }
                 for (row, offset) in offsets.iter().enumerate() {
                     let start = source.at(row, 0) + offset;
                     let later = offsets.get(row + lead).or_else(|| following.get(row + lead - offsets.len()));
@@ -183,7 +178,11 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
                         *total = of_vectors(combine, *total, load(simd, at(start, k), left(k)));
                     }
                 }
-                for (k, total) in held.into_iter().enumerate() {
+                // The earlier total comes last, so that it is rounded once and not for each row.
+                for (k, mut total) in held.into_iter().enumerate() {
+                    if is_started {
+                        total = of_vectors(combine, load(simd, at(totals, k), left(k)), total);
+                    }
                     store(at(totals, k), left(k), total);
                 }
             }
@@ -214,7 +213,7 @@ pub(super) unsafe fn scatter(
     let by_rows = picks.picks_rows(target, dtype.size());
     macro_rules! each {
         ($type:ty, $combine:expr) => {
-            dispatch!(isa, _ => update_each::<$type>(picks, tile, values, target, by_rows && values.step != 0, $combine))
+            dispatch!(isa, _ => update_each::<$type, $type>(picks, tile, values, target, by_rows && values.step != 0, $combine))
         };
     }
     let quotient = |a: Complex64, b: Complex64| {
@@ -269,14 +268,29 @@ pub(super) unsafe fn scatter(
     }
 }
 
+pub(super) unsafe fn scatter_wide(isa: Isa, dtype: DType, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
+    let (values, target, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 2));
+    let by_rows = picks.picks_rows(target, 2 * dtype.size()) && values.step != 0;
+    let add_real = |sum: f64, x: f32| sum + f64::from(x);
+    let add_complex = |sum: Complex64, z: Complex32| sum + Complex64::new(z.re.into(), z.im.into());
+    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
+    unsafe {
+        if dtype.is_complex() {
+            dispatch!(isa, _ => update_each(picks, tile, values, target, by_rows, add_complex));
+        } else {
+            dispatch!(isa, _ => update_each(picks, tile, values, target, by_rows, add_real));
+        }
+    }
+}
+
 #[inline(always)]
-unsafe fn update_each<T: Copy>(
+unsafe fn update_each<T: Copy, U: Copy>(
     picks: Picks,
     tile: Tile,
     values: Span,
     target: Span,
     by_rows: bool,
-    combine: impl Fn(T, T) -> T,
+    combine: impl Fn(T, U) -> T,
 ) {
     const CHUNK: usize = 16;
     // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
@@ -296,13 +310,13 @@ unsafe fn update_each<T: Copy>(
             #[inline(always)]
             |first, offsets| {
                 for (row, offset) in (first..).zip(offsets) {
-                    let (totals, values) = ((target.at(row, 0) + offset) as *mut T, values.at(row, 0) as *const T);
-                    prefetch(values as isize + 4096, size_of::<T>() * tile.len.min(256));
+                    let (totals, values) = ((target.at(row, 0) + offset) as *mut T, values.at(row, 0) as *const U);
+                    prefetch(values as isize + 4096, size_of::<U>() * tile.len.min(256));
                     // Whole arrays become vectors with no test of whether the two overlap.
                     let whole = tile.len / CHUNK * CHUNK;
                     for k in (0..whole).step_by(CHUNK) {
                         let (mut old, new) =
-                            (totals.add(k).cast::<[T; CHUNK]>().read(), values.add(k).cast::<[T; CHUNK]>().read());
+                            (totals.add(k).cast::<[T; CHUNK]>().read(), values.add(k).cast::<[U; CHUNK]>().read());
                         (0..CHUNK).for_each(|k| old[k] = combine(old[k], new[k]));
                         totals.add(k).cast::<[T; CHUNK]>().write(old);
                     }

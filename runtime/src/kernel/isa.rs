@@ -23,6 +23,19 @@ pub(crate) enum Isa {
     Baseline(Baseline),
 }
 
+impl Isa {
+    #[inline]
+    pub(super) fn vector_bytes(self) -> usize {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => 64,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => 32,
+            Self::Baseline(_) => 16,
+        }
+    }
+}
+
 /// Compiles `$body` once per instruction set, and runs the one for `$isa`. In it, `S` names the type of `$simd`.
 macro_rules! dispatch {
     ($isa:expr, $simd:pat => $body:expr) => {

@@ -20,6 +20,7 @@ mod packing;
 mod pairwise;
 mod random;
 mod rows;
+mod scans;
 mod sort;
 mod streaming;
 mod vector;
@@ -33,7 +34,8 @@ use isa::dispatch;
 pub(crate) use moves::{ONE_PLANE, Planes};
 pub(crate) use nearest::Nearest;
 pub(crate) use opcode::{ACCUMULATOR_BYTES, Instruction, Opcode};
-pub(crate) use rows::{combine_totals, fill_identity, fill_with_nothing};
+pub(crate) use rows::{ROW_CHAIN, add_wide_sums, combine_totals, fill_identity, fill_with_nothing};
+pub(crate) use scans::SCAN_BLOCK;
 use smallvec::SmallVec;
 pub(crate) use sort::Sorter;
 pub(crate) use streaming::fence;
@@ -158,12 +160,20 @@ pub(crate) enum Function {
     Gather,
     /// The values, a draw, the indices, then the target.
     Scatter(Update),
+    /// As a scatter-add of `F32` or `C64`, into a target of twice the width.
+    ScatterWide,
     /// Combines each row into its total.
     ReduceRows(Combine),
     /// A source, any indices of its rows, and one row of totals.
     ReduceColumns(Combine),
     /// The values and each row's total; writes every partial result.
     ScanRows(Combine),
+    /// A long running sum along each row: the values, their positions as addresses, the bases and the recent parts.
+    CumsumAlong,
+    /// Starts a block of a long running sum in each lane: the positions, the bases and the recent parts.
+    Carry,
+    /// The steps of such a sum, one in each row: the values, the bases and the recent parts.
+    CumsumDown,
 }
 
 impl Stage {
@@ -201,9 +211,13 @@ impl Call {
                 Function::Check(check, number) => checks::check(isa, check, number, faults, tile, spans.first()),
                 Function::Gather => indexed::gather(isa, dtype.size(), picked, tile, spans),
                 Function::Scatter(update) => indexed::scatter(isa, update, dtype, picked, tile, spans),
+                Function::ScatterWide => indexed::scatter_wide(isa, dtype, picked, tile, spans),
                 Function::ReduceRows(combine) => rows::reduce(isa, combine, dtype, tile, spans.first()),
                 Function::ReduceColumns(combine) => indexed::reduce_columns(isa, combine, self, tile, spans),
-                Function::ScanRows(combine) => rows::scan(combine, dtype, tile, spans.first()),
+                Function::ScanRows(combine) => scans::along_rows(combine, dtype, tile, spans.first()),
+                Function::CumsumAlong => scans::sum_along_rows(dtype, tile, spans.first()),
+                Function::CumsumDown => scans::sum_down_columns(isa, dtype, tile, spans.first()),
+                Function::Carry => scans::carry(isa, dtype, tile, spans.first()),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Reductions and scans along the rows of a tile, and the totals that they run into.
+//! Reductions along the rows of a tile, and the totals that they run into.
 
 use fearless_simd::prelude::*;
 
@@ -6,6 +6,14 @@ use super::vector::{Lane, fetch, load, map_vectors, maximum, minimum, read, stor
 use super::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
 use crate::graph::Combine;
+
+/// The most values that a total along a row takes before it is added to a larger one. The error of a sum is then much
+/// the same for vectors of any width.
+pub(crate) const ROW_CHAIN: usize = 16;
+/// Independent chains hide the latency of each step.
+const CHAINS: usize = 8;
+/// The vectors of a row that fill every chain.
+const PIECE: usize = ROW_CHAIN * CHAINS;
 
 /// Runs `$body` with `$name` a constant, so that the `match`es on it fold away.
 macro_rules! with_constant {
@@ -16,6 +24,8 @@ macro_rules! with_constant {
         match $combine { $(Combine::$variant => { const $name: Combine = Combine::$variant; $body })* }
     };
 }
+
+pub(super) use with_constant;
 
 #[inline(always)]
 pub(super) fn identity<T: Lane>(combine: Combine) -> T {
@@ -28,7 +38,7 @@ pub(super) fn identity<T: Lane>(combine: Combine) -> T {
 }
 
 #[inline(always)]
-fn of_scalars<T: Lane>(combine: Combine, a: T, b: T) -> T {
+pub(super) fn of_scalars<T: Lane>(combine: Combine, a: T, b: T) -> T {
     let is_nan = a.partial_cmp(&a).is_none();
     match combine {
         Combine::Sum => a.plus(b),
@@ -50,19 +60,50 @@ pub(super) fn of_vectors<S: Simd, V: SimdBase<S>>(combine: Combine, a: V, b: V) 
 }
 
 pub(super) unsafe fn reduce(isa: Isa, combine: Combine, dtype: DType, tile: Tile, [values, totals]: [Span; 2]) {
-    with_lane!(dtype, T => with_constant!(combine, COMBINE => dispatch!(isa, simd => {
-        // SAFETY: the caller's contract is passed on.
-        unsafe { reduce_rows::<_, T>(simd, COMBINE, tile, values, totals) }
-    })));
+    let is_long = tile.len * dtype.size() > PIECE * isa.vector_bytes();
+    // SAFETY: the caller's contract is passed on.
+    unsafe {
+        if combine == Combine::Sum && (values.step == 0 || is_long) {
+            with_lane!(dtype, T => dispatch!(isa, simd => sum_long_rows::<_, T>(simd, tile, values, totals)));
+        } else {
+            with_lane!(dtype, T => with_constant!(combine, COMBINE => dispatch!(isa, simd => {
+                reduce_rows::<_, T>(simd, COMBINE, tile, values, totals)
+            })));
+        }
+    }
+}
+
+/// Adds up each row in pieces, so that no chain grows long. A row of one repeated value takes a multiplication.
+#[inline(always)]
+unsafe fn sum_long_rows<S: Simd, T: Lane>(simd: S, tile: Tile, values: Span, totals: Span) {
+    let (zero, piece) = (T::Vector::<S>::splat(simd, identity(Combine::Sum)), PIECE * T::Vector::<S>::LEN);
+    for row in tile.rows() {
+        // SAFETY: the row and its total are inside the tile.
+        unsafe {
+            let sum = if values.step == 0 {
+                read::<T>(values.at(row, 0)).times(T::of_count(tile.len))
+            } else {
+                let mut sums = zero;
+                for column in (0..tile.len).step_by(piece) {
+                    let rest = Span { start: values.at(row, column), ..values };
+                    sums += reduce_row::<S, T>(zero, Combine::Sum, rest, piece.min(tile.len - column));
+                }
+                sums.reduce_sum()
+            };
+            write(totals.at(row, 0), read::<T>(totals.at(row, 0)).plus(sum));
+        }
+    }
 }
 
 /// Each row becomes one vector, and a vector's worth of those is then folded together, which costs less than each alone.
 #[inline(always)]
 unsafe fn reduce_rows<S: Simd, T: Lane>(simd: S, combine: Combine, tile: Tile, values: Span, totals: Span) {
     let (lanes, neutral) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, identity(combine)));
-    let mut partials = [neutral; 16];
-    for first in tile.rows().step_by(lanes) {
-        let (count, total) = (lanes.min(tile.end - first), totals.at(first, 0));
+    let mut partials = [neutral; ROW_CHAIN];
+    const { assert!(T::Vector::<S>::LEN <= ROW_CHAIN) };
+    let rows_at_once = if totals.row == 0 { ROW_CHAIN } else { lanes };
+    for first in tile.rows().step_by(rows_at_once) {
+        let (count, total) = (rows_at_once.min(tile.end - first), totals.at(first, 0));
         // SAFETY: the rows and their totals are inside the tile. Totals are dense, or one for all rows.
         unsafe {
             for (k, partial) in partials[..count].iter_mut().enumerate() {
@@ -100,11 +141,10 @@ unsafe fn reduce_row<S: Simd, T: Lane>(
     let (mut total, mut column) = (neutral, 0);
     // SAFETY: the caller vouches for `len` elements, and no read passes them.
     unsafe {
-        if len >= 8 * lanes && values.step != 0 {
-            // Independent chains hide the latency of each step.
-            let (mut chains, mut is_ordered) = ([neutral; 8], neutral.simd_eq(neutral));
-            while column + 8 * lanes <= len {
-                values.look_ahead(values.at(0, column), 8 * width as usize);
+        if len >= CHAINS * lanes && values.step != 0 {
+            let (mut chains, mut is_ordered) = ([neutral; CHAINS], neutral.simd_eq(neutral));
+            while column + CHAINS * lanes <= len {
+                values.look_ahead(values.at(0, column), CHAINS * width as usize);
                 for (k, chain) in chains.iter_mut().enumerate() {
                     let vector: T::Vector<S> = load(simd, values.at(0, column) + k as isize * width, lanes);
                     is_ordered &= vector.simd_eq(vector);
@@ -114,9 +154,9 @@ unsafe fn reduce_row<S: Simd, T: Lane>(
                         _ => of_vectors(combine, *chain, vector),
                     };
                 }
-                column += 8 * lanes;
+                column += CHAINS * lanes;
             }
-            for width in [4, 2, 1] {
+            for width in [CHAINS / 2, CHAINS / 4, CHAINS / 8] {
                 for k in 0..width {
                     chains[k] = of_vectors(combine, chains[k], chains[k + width]);
                 }
@@ -153,20 +193,6 @@ fn of_lanes<S: Simd, V: SimdBase<S>>(combine: Combine, vector: V) -> V::Element 
     }
 }
 
-pub(super) unsafe fn scan(combine: Combine, dtype: DType, tile: Tile, [values, totals, output]: [Span; 3]) {
-    with_lane!(dtype, T => with_constant!(combine, COMBINE => for row in tile.rows() {
-        // SAFETY: the row is inside the tile.
-        unsafe {
-            let mut total: T = read(totals.at(row, 0));
-            for k in 0..tile.len {
-                total = of_scalars(COMBINE, total, read(values.at(row, k)));
-                write(output.at(row, k), total);
-            }
-            write(totals.at(row, 0), total);
-        }
-    }));
-}
-
 /// Starts `len` totals.
 pub(crate) unsafe fn fill_identity(isa: Isa, combine: Combine, dtype: DType, totals: isize, len: usize) {
     // SAFETY: the caller vouches for the totals.
@@ -185,6 +211,15 @@ unsafe fn fill<T: Lane>(isa: Isa, value: T, start: isize, len: usize) {
 pub(crate) unsafe fn fill_with_nothing(isa: Isa, dtype: DType, sums: isize, len: usize) {
     // SAFETY: the caller vouches for the sums.
     with_lane!(dtype, T => unsafe { fill(isa, -T::default(), sums, len) });
+}
+
+/// Adds `len` sums in `f64` to as many values in `f32`, rounding once.
+pub(crate) unsafe fn add_wide_sums(isa: Isa, values: isize, sums: isize, len: usize) {
+    let (values, sums) = (values as *mut f32, sums as *const f64);
+    dispatch!(isa, _ => for k in 0..len {
+        // SAFETY: the caller vouches for both.
+        unsafe { values.add(k).write((f64::from(values.add(k).read()) + sums.add(k).read()) as f32) };
+    });
 }
 
 /// Combines `len` later totals into earlier ones.

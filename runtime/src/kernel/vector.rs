@@ -13,6 +13,7 @@ pub(super) trait Lane: SimdElement + Element {
     const LOWEST: Self;
     const HIGHEST: Self;
 
+    fn of_count(count: usize) -> Self;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 }
@@ -32,6 +33,11 @@ macro_rules! real {
             type Vector<S: Simd> = S::$vector;
             const LOWEST: Self = Self::NEG_INFINITY;
             const HIGHEST: Self = Self::INFINITY;
+
+            #[inline(always)]
+            fn of_count(count: usize) -> Self {
+                count as Self
+            }
 
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
@@ -68,6 +74,11 @@ impl Lane for i64 {
     type Vector<S: Simd> = S::i64s;
     const LOWEST: Self = Self::MIN;
     const HIGHEST: Self = Self::MAX;
+
+    #[inline(always)]
+    fn of_count(count: usize) -> Self {
+        count as Self
+    }
 
     #[inline(always)]
     fn plus(self, other: Self) -> Self {

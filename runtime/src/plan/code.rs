@@ -53,6 +53,8 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
         let own = match term.kind {
             Kind::Load(access) | Kind::Store(access) if is_total(access) => 2,
             Kind::Machine(_) | Kind::Packed(_) | Kind::Store(_) | Kind::Sink(_) => 1,
+            // It must follow the carry, which is a sink.
+            Kind::Call(Function::CumsumDown) => 1,
             _ => 0,
         };
         phases[id] = term.args.iter().fold(own, |phase, &arg| phase.max(phases[arg]));

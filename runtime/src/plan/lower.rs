@@ -8,7 +8,7 @@ use super::values::{Edge, Op, Program, Value, flat_map, identity};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
 use crate::graph::{Combine, Fold, Update};
-use crate::kernel::{Function, Opcode};
+use crate::kernel::{Function, Opcode, SCAN_BLOCK};
 use crate::tensor::{AffineMap, Shape, row_major};
 
 /// One term, or the real and imaginary parts. A term may have any type that holds the value.
@@ -22,8 +22,8 @@ pub(super) struct Kernel {
     pub across: Vec<TermId>,
     /// What to run when they run along a folded axis, if they may.
     pub along: Option<Vec<TermId>>,
-    /// What to run in place of `across` if rows run along a folded axis, and the access that the sink reads is dense
-    /// along the lanes, where its indices stay still.
+    /// What to run in place of `across` if short rows run along a folded axis. For a reduction, the access that the sink
+    /// reads must also be dense along the lanes, where its indices stay still.
     pub down: Option<Vec<TermId>>,
     /// What to run once the totals are complete.
     pub finish: Vec<TermId>,
@@ -31,6 +31,8 @@ pub(super) struct Kernel {
     pub totals: Option<(Combine, DType, usize)>,
     /// Whether the folded axes must run in index order.
     pub ordered: bool,
+    /// Whether it is a long running sum, each block of which must start a tile.
+    pub carries: bool,
 }
 
 pub(super) struct Lowering<'a> {
@@ -78,7 +80,58 @@ impl<'a> Lowering<'a> {
         terms.add(Kind::Store(target), dtype, &[whole])
     }
 
-    /// Runs a reduction or scan into its home.
+    /// Runs a scan into its home.
+    pub fn scan(&mut self, id: usize, fold: Fold, axis: usize) {
+        let is_float_sum = fold == Fold::Free(Combine::Sum) && !self.program.values[id].dtype.is_discrete();
+        if is_float_sum && self.domain[axis] > SCAN_BLOCK {
+            self.long_cumsum(id, axis)
+        } else {
+            self.fold(id, fold, true)
+        }
+    }
+
+    /// A running sum with two totals for each part of a number, so that its error does not grow with its length.
+    fn long_cumsum(&mut self, id: usize, axis: usize) {
+        let value = &self.program.values[id];
+        let (lane, count) = (value.dtype.real(), if value.dtype.is_complex() { 2 } else { 1 });
+        let terms = self.terms();
+        let positions = terms.address(Place::Counter, AffineMap::from_axes([axis]), DType::I64);
+        // The carries are the first terms, so that they run before the machine's code and do not cut it.
+        let (mut totals, mut across) = (Vec::new(), Vec::new());
+        for k in 0..count {
+            let slots = [2 * k, 2 * k + 1].map(|total| terms.reading(Place::Total(total), AffineMap::default()));
+            let [base, recent] = slots.map(|slot| terms.add(Kind::Address(slot), lane, &[]));
+            across.push(terms.add(Kind::Sink(Function::Carry), lane, &[positions, base, recent]));
+            totals.push(slots);
+        }
+        let parts = self.read_as(&value.inputs[0], lane);
+        let (mut along, mut down) = (Vec::new(), across.clone());
+        let (mut sums_across, mut sums_down) = (Parts::new(), Parts::new());
+        for (k, slots) in totals.into_iter().enumerate() {
+            let target = self.target(id, identity(&value.shape), (count == 2).then_some(k));
+            let terms = self.terms();
+            let [base, recent, output] =
+                [slots[0], slots[1], target].map(|access| terms.add(Kind::Address(access), lane, &[]));
+            along.push(terms.add(
+                Kind::Sink(Function::CumsumAlong),
+                lane,
+                &[parts[k], positions, base, recent, output],
+            ));
+            sums_down.push(terms.call(Function::CumsumDown, &[parts[k], base, recent]));
+
+            let [old_base, old_recent] = slots.map(|slot| terms.add(Kind::Load(slot), lane, &[]));
+            let new_recent = terms.machine(Opcode::Add, &[parts[k], old_recent]);
+            across.push(terms.add(Kind::Store(slots[1]), lane, &[new_recent]));
+            sums_across.push(terms.machine(Opcode::Add, &[new_recent, old_base]));
+        }
+        across.push(self.store(id, &sums_across));
+        down.push(self.store(id, &sums_down));
+        (self.kernel.across, self.kernel.along, self.kernel.down) = (across, Some(along), Some(down));
+        self.kernel.totals = Some((Combine::Sum, lane, 2 * count));
+        (self.kernel.ordered, self.kernel.carries) = (true, true);
+    }
+
+    /// Runs a reduction or scan into its home, with one total for each part of a number.
     pub fn fold(&mut self, id: usize, fold: Fold, is_scan: bool) {
         let value = &self.program.values[id];
         let (lane, count) = (value.dtype.real(), if value.dtype.is_complex() { 2 } else { 1 });

@@ -12,13 +12,21 @@ use super::terms::{Kind, Place, TermId};
 use super::values::{Program, volume};
 use crate::dtype::DType;
 use crate::graph::{Combine, Update};
-use crate::kernel::{ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, Slot, Span, Stage, Tile};
+use crate::kernel::{ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, ROW_CHAIN, SCAN_BLOCK, Slot, Span, Stage, Tile};
 use crate::tensor::{Shape, Strides, reach};
 
 /// The bytes of scratch that one tile should use, to stay in the L1 cache beside its operands.
 const TILE_BYTES: usize = 24 << 10;
-/// The most values that one total takes in a row before it is set aside, which bounds the error of a sum.
+/// The most values that the total of one lane takes in a row before it is set aside, which bounds the error of a sum.
 const CHAIN: usize = 256;
+/// The same for the total of a whole row. Each of its values is a sum already, so setting it aside costs little.
+const CHAIN_OF_SUMS: usize = 32;
+/// The mean number of rows that a scatter may add to one entry in `F32`. Wider sums slow its vectors, so they wait longer.
+const CHAIN_OF_ROWS: usize = 4096;
+/// A copy of a scatter's target pays for being cleared and added up if its updates are this many times its size.
+const UPDATES_PER_COPY: f64 = 32.0;
+/// A long running sum goes down rows of up to this many elements, a vector at a time.
+const SHORT_SCAN_ROW: usize = 128;
 /// A copy whose tile has fewer elements than this also takes the loops around it.
 const SMALL_TILE: usize = 2048;
 
@@ -49,8 +57,11 @@ pub(crate) struct Nest {
 #[derive(Clone, Copy)]
 pub(crate) struct Sums {
     pub slot: usize,
+    /// The type of the copies, and how many real numbers each has.
     pub dtype: DType,
     pub len: usize,
+    /// Whether the copies are twice as wide as the target, which then takes no update itself.
+    pub is_wide: bool,
     /// More copies than this would cost too much to clear and add up.
     pub most_parts: usize,
 }
@@ -95,10 +106,16 @@ pub(super) fn compile(
     step: &Step,
     domain: &[usize],
     operands: &[Operand],
-    strides: &[Strides],
+    mut strides: Vec<Strides>,
 ) -> Nest {
     let streams = loops::streams(program, step, domain);
     let arrangement = loops::arrange(step, domain, &streams);
+    let sums = dense_sums(step, domain, &strides, arrangement.lanes);
+    let wide_sums = sums.filter(|sums| sums.is_wide);
+    if let Some(sums) = wide_sums {
+        strides[sums.slot].iter_mut().for_each(|stride| *stride *= 2);
+    }
+    let strides = &strides[..];
     let (Arrangement { lanes, rows, .. }, kernel) = (&arrangement, &step.kernel);
     let (mut spans, mut layouts) = lay_out(operands, step, &arrangement, strides, domain.len());
     // A row that one index picks is better copied whole.
@@ -123,7 +140,13 @@ pub(super) fn compile(
         } else {
             1
         });
-        let chain = (!kernel.ordered).then(|| if per_row { CHAIN } else { CHAIN / tile.end }.max(1));
+        let turns = match (per_lane, per_row) {
+            (true, true) => CHAIN,
+            (true, false) => CHAIN / tile.end,
+            (false, true) => CHAIN_OF_SUMS,
+            (false, false) => CHAIN_OF_SUMS / tile.end.div_ceil(ROW_CHAIN),
+        };
+        let chain = (!kernel.ordered).then_some(turns.max(1));
         Totals { combine, dtype, len, parts, per_row, per_lane, chain }
     });
     let (in_scratch, scratch_bytes) = place_in_scratch(step, totals, &slots, tile, &mut spans);
@@ -131,7 +154,9 @@ pub(super) fn compile(
     if let [Stage::Move { slots, planes, .. }] = &mut code.stages[..] {
         *planes = take_planes(&mut cells, *slots, tile);
     }
-    let sums = dense_sums(step, domain, strides);
+    if let (Some(_), Some(Stage::Call(scatter))) = (wide_sums, code.stages.last_mut()) {
+        scatter.function = Function::ScatterWide;
+    }
     let recurrence = if rows.folded { code.recurrence } else { code.stages.len() };
     let mut nest = Nest {
         stages: code.stages,
@@ -239,7 +264,8 @@ fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layo
     let may_go_down = rows.folded && lanes.size <= 512;
     match (&kernel.along, &kernel.down) {
         (Some(along), _) if lanes.folded => along,
-        (_, Some(down)) if may_go_down && down.iter().all(reads_whole_rows) => down,
+        (_, Some(down)) if kernel.carries && rows.folded && lanes.size <= SHORT_SCAN_ROW => down,
+        (_, Some(down)) if !kernel.carries && may_go_down && down.iter().all(reads_whole_rows) => down,
         _ => &kernel.across,
     }
 }
@@ -263,19 +289,32 @@ fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize,
     };
     // A transpose moves squares of vectors.
     let fitting = if *transposes && elements / len >= 16 { elements / len / 16 * 16 } else { elements / len };
-    Tile::new(fitting.clamp(1, most_rows).min(rows.size), len)
+    let count = fitting.clamp(1, most_rows).min(rows.size);
+    if step.kernel.carries && rows.folded {
+        const { assert!(SCAN_BLOCK.is_power_of_two()) };
+        return Tile::new(SCAN_BLOCK.min(1 << count.ilog2()), len);
+    }
+    Tile::new(count, len)
 }
 
 /// The target of a scatter that adds many values to few, if that is one dense run.
-fn dense_sums(step: &Step, domain: &[usize], strides: &[Strides]) -> Option<Sums> {
+fn dense_sums(step: &Step, domain: &[usize], strides: &[Strides], lanes: Run) -> Option<Sums> {
     let sink = &step.kernel.terms.list[*step.kernel.across.first()?];
     let slot = step.accesses().iter().position(|access| access.writes)?;
     let sizes: Shape = domain.iter().chain(&step.accesses()[slot].picked).copied().collect();
     let len = volume(&sizes) / volume_of(step.folded, domain);
     let is_dense = reach(&sizes, &strides[slot]) == (0, (len as i128 - 1) * sink.dtype.size() as i128);
-    let adds = sink.kind == Kind::Sink(Function::Scatter(Update::Add)) && !sink.dtype.is_complex();
-    let most_parts = (volume(domain) / len / 32.0) as usize;
-    (adds && is_dense && most_parts >= 2).then_some(Sums { slot, dtype: sink.dtype, len: len as usize, most_parts })
+    if sink.kind != Kind::Sink(Function::Scatter(Update::Add)) || !is_dense {
+        return None;
+    }
+    // Which updates meet depends on the indices, so a long sum cannot be cut in even parts. More digits serve as well.
+    let updates_per_entry = volume(domain) / len;
+    let longest_chain = if lanes.folded { CHAIN } else { CHAIN_OF_ROWS };
+    let is_wide = sink.dtype.real() == DType::F32 && updates_per_entry > longest_chain as f64;
+    let (dtype, width) = if is_wide { (DType::F64, 2.0) } else { (sink.dtype.real(), 1.0) };
+    let most_parts = (updates_per_entry / (width * UPDATES_PER_COPY)) as usize;
+    let len = len as usize * if sink.dtype.is_complex() { 2 } else { 1 };
+    (most_parts >= 2).then_some(Sums { slot, dtype, len, is_wide, most_parts })
 }
 
 /// Gives the totals and the slots their spans, and says which those are and how many bytes they take.

@@ -47,7 +47,7 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
             Op::Argsort { axis, .. } => program.direct_step(id, 1 << axis),
             Op::Reduce { fold, .. } => program.kernel_step(id, &domain, reduced, |kernel| kernel.fold(id, fold, false)),
             Op::Scan { fold, axis, .. } => {
-                program.kernel_step(id, &domain, 1 << axis, |kernel| kernel.fold(id, fold, true))
+                program.kernel_step(id, &domain, 1 << axis, |kernel| kernel.scan(id, fold, axis))
             }
             Op::Scatter { update, .. } => {
                 let looped = &domain[..value.looped().len()];

@@ -226,7 +226,7 @@ fn task(program: &Program, step: &Step, domain: Shape, cuts: &[(usize, usize)]) 
                 _ => "map",
             };
             let cycles = (2 * operands.len() + terms + 8 * calls) as f64 * value.dtype.working().size() as f64 / 100.0;
-            (name, terms, cycles, Work::Nest(nest::compile(program, step, &domain, &operands, &strides)))
+            (name, terms, cycles, Work::Nest(nest::compile(program, step, &domain, &operands, strides)))
         }
     };
     Task { work, operands, cost: volume(&domain) * cycles, domain, dtype: value.dtype, name, operations }

@@ -21,7 +21,7 @@ pub(super) enum Place {
     Key(u32),
     /// No memory: the address is the number wanted.
     Counter,
-    /// The running total of this part of a number.
+    /// One of the running totals of a result: that of a part of a number, or half of that in a long running sum.
     Total(usize),
 }
 
