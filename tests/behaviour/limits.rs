@@ -69,7 +69,48 @@ fn rank_64() -> Result<()> {
 #[test]
 fn a_chain_of_a_million_operations_on_a_small_stack() {
     let chain = || values((0..1_000_000).fold(tensor![0, 1].expr(), |e, _| e + 1));
-    assert_eq!(std::thread::Builder::new().stack_size(2 << 20).spawn(chain).unwrap().join().unwrap(), [1e6, 1e6 + 1.0]);
+    assert_eq!(on_a_small_stack(chain), [1e6, 1e6 + 1.0]);
+}
+
+/// A pass that recursed over a long chain would overflow this stack.
+fn on_a_small_stack(job: impl FnOnce() -> Vec<f64> + Send + 'static) -> Vec<f64> {
+    std::thread::Builder::new().stack_size(2 << 20).spawn(job).unwrap().join().unwrap()
+}
+
+/// Runs `link` on its own result many times, and adds 1.
+fn long_chain(links: usize, start: Tensor, link: fn(Expr) -> Expr) -> Vec<f64> {
+    on_a_small_stack(move || values((0..links).fold(start.expr(), |e, _| link(e)) + 1))
+}
+
+#[test]
+fn a_chain_of_gathers() {
+    assert_eq!(long_chain(300_000, tensor![0, 1, 2], |e| e.at(tensor![1, 2, 0])), [1.0, 2.0, 3.0]);
+}
+
+#[test]
+fn chains_of_every_kind_of_step() {
+    let links: [fn(Expr) -> Expr; 8] = [
+        |e| tensor![1, 2, 3, 4, 5, 0].at(e),
+        |e| e.flip(0),
+        |e| cat((e.at(1..), e.at(..1)), 0),
+        |e| e.reshape([2, 3]).transpose(0, 1).reshape([6]),
+        |e| expr!(|i = 6, j| if i == j { e[j] } else { 0 }.sum(j).order(i)),
+        |e| stack((&e, &e), 0).max(0),
+        |e| e.cumsum(0).minimum(&e),
+        |e| e.sort(0),
+    ];
+    for link in links {
+        assert_eq!(long_chain(12_000, tensor![0, 1, 2, 3, 4, 5], link), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    }
+}
+
+#[test]
+fn a_chain_of_scatters() {
+    let gradient = || {
+        let loss = |x: &[Expr]| (0..12_000).fold(x[0].clone(), |e, _| e.at(tensor![1, 2, 0]).relu()).square().sum(0);
+        values(&grad(loss, &[&tensor![1.0, 2.0, 3.0]]).unwrap().1[0])
+    };
+    assert_eq!(on_a_small_stack(gradient), [2.0, 4.0, 6.0]);
 }
 
 #[test]

@@ -59,12 +59,9 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
                     let buffer = program.add_heap(program.values[id].dtype, &shape)?;
                     program.values[id].home = Some(Home::fixed(buffer, 0, row_major(&shape)));
                 }
-                let target = program
-                    .scatter_targets
-                    .iter()
-                    .find(|target| target.0 == id)
-                    .map(|target| target.1.clone())
-                    .unwrap_or_default();
+                // The targets are listed in the order of their values.
+                let found = program.scatter_targets.binary_search_by_key(&id, |target| target.0);
+                let target = found.map(|position| program.scatter_targets[position].1.clone()).unwrap_or_default();
                 let colliding = first_axes(looped.len()) & !target.target_axes();
                 program.kernel_step(id, looped, colliding, |kernel| kernel.scatter(id, update, target))
             }
