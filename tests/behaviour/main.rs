@@ -8,6 +8,7 @@ mod constructors;
 mod derivatives;
 mod files;
 mod gpt2;
+mod gradients;
 mod indexing;
 mod inspection;
 mod limits;
