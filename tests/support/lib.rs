@@ -6,11 +6,13 @@ mod model;
 mod programs;
 #[path = "../../examples/shared/propane.rs"]
 mod propane;
+mod rounded;
 pub mod tasks;
 
 use dimprec::InstructionSet;
 use dimprec::prelude::*;
 pub use programs::check_random_program;
+pub use rounded::{Tally, check_rounded_gradients, check_rounded_program};
 
 /// Runs `check` once on each instruction set of this CPU.
 pub fn on_each_instruction_set(mut check: impl FnMut(InstructionSet)) {
