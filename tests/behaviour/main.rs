@@ -17,6 +17,8 @@ mod precision;
 mod programs;
 mod random_programs;
 mod randomness;
+mod ranges;
+mod rules;
 mod scopes;
 mod sparse;
 mod streams;

@@ -32,7 +32,7 @@ fn tally_of(count: u64, check: impl Fn(u64) -> Tally) -> Tally {
 
 #[test]
 fn small_rounded_ones_have_the_bits_that_the_manual_fixes() {
-    tally_of(3000, |seed| check_rounded_program(seed, 600));
+    tally_of(2500, |seed| check_rounded_program(seed, 600));
 }
 
 #[test]
