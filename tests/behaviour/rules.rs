@@ -3,6 +3,7 @@
 mod absorption;
 mod bounds;
 mod caching;
+mod constants;
 mod gradients;
 mod masks;
 mod stochastic;
