@@ -38,7 +38,8 @@ struct Data {
 /// The weight of each class for each query.
 fn classify(Data { memory, known, queries, classes, .. }: &Data) -> Result<Tensor> {
     dims!(|q, m, pixel, class = classes| {
-        let distance = (queries[q, pixel] - memory[m, pixel]).square().sum(pixel);
+        let difference = queries[q, pixel] - memory[m, pixel];
+        let distance = (difference * difference).sum(pixel);
         ((-4 * distance).softmax(m) * (known[m] == class)).sum(m).order(q, class)
     })
 }

@@ -265,7 +265,7 @@ impl Expander {
             let is_entry = numbers::is_entry(receiver).to_token_stream();
             return call(value, &format!("dimprec_{method}"), name.span(), [bound, is_entry]);
         }
-        let is_shared = matches!(&*method, "abs" | "clamp" | "pow" | "round");
+        let is_shared = matches!(&*method, "abs" | "clamp" | "pow");
         let method = if is_shared { format!("dimprec_{method}") } else { method };
         call(value, &method, name.span(), arguments.iter().map(|argument| self.argument(argument)).collect::<Vec<_>>())
     }

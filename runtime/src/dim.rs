@@ -63,6 +63,16 @@ impl Dim {
         Self(Arc::new(Identity { name: "window".into(), size: UNSIZED.into(), fences: None, covered: terms.into() }))
     }
 
+    /// A dim that stands for an axis of this size.
+    pub(crate) fn fresh(size: usize) -> Self {
+        Self::make("axis".into(), Some(size), false)
+    }
+
+    /// The size of a dim that has been resolved.
+    pub(crate) fn len(&self) -> usize {
+        self.size().unwrap_or_default()
+    }
+
     /// The name that messages use.
     pub fn name(&self) -> &str {
         &self.0.name

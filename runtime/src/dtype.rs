@@ -102,6 +102,16 @@ impl DType {
         }
     }
 
+    /// The double-precision form of a float or complex type; any other type itself.
+    pub(crate) fn wide(self) -> Self {
+        if self.is_discrete() { self } else { self.promote(Self::F64) }
+    }
+
+    /// Whether this is `F16` or `BF16`, which only store values.
+    pub(crate) const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     /// The narrowest type that holds both, as in PyTorch.
     pub(crate) fn promote(self, other: Self) -> Self {
         match (self.min(other), self.max(other)) {
@@ -183,3 +193,21 @@ macro_rules! elements {
 }
 
 elements!(Bool bool, U8 u8, I8 i8, I16 i16, I32 i32, I64 i64, F16 f16, BF16 bf16, F32 f32, F64 f64, C64 Complex32, C128 Complex64);
+
+/// `f32` or `f64`.
+pub trait Float: Element + Into<f64> {
+    #[doc(hidden)]
+    fn nearest(value: f64) -> Self;
+}
+
+impl Float for f32 {
+    fn nearest(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Float for f64 {
+    fn nearest(value: f64) -> Self {
+        value
+    }
+}

@@ -26,7 +26,9 @@ pub mod methods {
     pub use super::numbers::{GivenAxes as _, GivenNumber as _, NumberMethods as _};
     pub use super::{Functions as _, HoldsExprs as _, HoldsNoExpr as _};
     pub use crate::expr::Target as _;
-    pub use crate::{Math as _, Positional as _, Reductions as _, Roundings as _, Sequences as _, Structure as _};
+    pub use crate::{
+        Derivatives as _, Math as _, Positional as _, Reductions as _, Roundings as _, Sequences as _, Structure as _,
+    };
 }
 
 /// A dim of a header if it `infers` its size, and otherwise a long-lived one. A negative size is too large.
@@ -89,7 +91,7 @@ functions! {
 
 /// The value of a `let`. It has one value, so no sum may absorb its rounding.
 pub fn named(expr: Expr) -> Expr {
-    expr
+    expr.named()
 }
 
 /// An `Expr`, or a tuple of them, that a `let` binds.

@@ -20,7 +20,8 @@
 //! ```
 //!
 //! A [`Tensor`] holds values, and an [`Expr`] describes values that are not computed yet. Their operations are the
-//! methods of [`Math`], [`Reductions`], [`Sequences`], [`Structure`], [`Positional`] and [`Roundings`].
+//! methods of [`Math`], [`Reductions`], [`Sequences`], [`Structure`], [`Positional`], [`Roundings`] and
+//! [`Derivatives`].
 
 #![warn(missing_docs)]
 
@@ -42,6 +43,10 @@ mod precision;
 mod tensor;
 
 mod graph;
+
+mod formula;
+
+mod rounding;
 
 mod kernel;
 
@@ -66,16 +71,16 @@ mod threads;
 
 mod macros;
 
-pub use diff::{Blocks, Cost, Elimination, Jacobian, grad};
+pub use diff::{Blocks, Cost, Derivatives, Elimination, Jacobian, Variables, grad};
 pub use dim::{Dim, DimList};
-pub use dtype::{DType, Element, FloatType};
+pub use dtype::{DType, Element, Float, FloatType};
 pub use error::{Error, Report, Result};
 pub use expr::{
-    Assign, Axes, Datum, Ellipsis, Expr, Float, Frame, Integer, IntoExpr, Item, Items, Math, Operand, Outputs, Part,
-    Parts, Positional, Reductions, Roundings, Scaled, Scales, Sequences, Source, Structure, ToItem, Value, cat, clamp,
-    complex, einsum, pad, polar, size, stack, wrap,
+    Assign, Axes, Datum, Ellipsis, Expr, Frame, Integer, IntoExpr, Item, Items, Math, Operand, Outputs, Part, Parts,
+    Positional, Reductions, Roundings, Scales, Sequences, Source, Structure, ToItem, Value, cat, clamp, complex,
+    einsum, pad, polar, size, stack, wrap,
 };
-pub use format::{Chop, Format, Probability, Rounding};
+pub use format::{Chop, Format, Probability, Rounding, Scaled};
 pub use half::{bf16, f16};
 pub use inspect::{Audit, AuditRow, Explanation, PlanStep, Sweep, SweepRow, sweep};
 pub use kernel::InstructionSet;
@@ -90,9 +95,9 @@ pub use {half, ndarray, num_complex};
 /// What most programs need: `use dimprec::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Chop, Complex, DType, Dim, DimList, Elimination, Error, Expr, Format, IntoExpr as _, Jacobian, Math as _,
-        NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding, Roundings as _, Scaled, Sequences as _,
-        SparseTensor, Structure as _, Tensor, Value as _, cat, complex, dims, einsum, expr, grad, par_map, polar, prec,
-        set_default_dtype, size, stack, sweep, tensor,
+        Chop, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format, IntoExpr as _,
+        Jacobian, Math as _, NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding, Roundings as _,
+        Scaled, Sequences as _, SparseTensor, Structure as _, Tensor, Value as _, cat, complex, dims, einsum, expr,
+        grad, par_map, polar, prec, set_default_dtype, size, stack, sweep, tensor,
     };
 }

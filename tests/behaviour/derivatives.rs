@@ -183,7 +183,7 @@ fn the_derivative_runs_under_the_scope_around_it() -> Result<()> {
 #[test]
 fn errors() -> Result<()> {
     let (x, twice) = (tensor![1.0, 2.0], |x: &[Expr]| vec![x[0].exp().sin().cos()]);
-    assert_error!(grad(|x| x[0].abs().sum(0), &[&DType::C64.ones(2)?]), DType, "complex");
+    assert_error!(Jacobian::trace(twice, &[&DType::C64.ones(2)?], Elimination::Reverse), DType, "complex");
     assert_error!(grad(|x| x[0].sum(0), &[&tensor![1]]), DType, "I64");
     assert_error!(grad(|x| x[0].exp(), &[&x]), ShapeMismatch, "one value");
     assert_error!(grad(|x| dims!(x[0].sum(0)), &[&x]), Invalid, "expr!");

@@ -128,7 +128,7 @@ fn other_methods_of_rust_floats_give_rusts_values() {
         )*};
     }
     for h in [-2.5, -0.5, 0.0, 0.499_999_999_999_999_94, 0.5, 1.5, 2.5, 2.6, f64::INFINITY, f64::NAN] {
-        assert_as_in_rust!(h: abs() sqrt() recip() exp() exp2() ln() log2() log10() ln_1p() floor() ceil() round() trunc());
+        assert_as_in_rust!(h: abs() sqrt() recip() exp() exp2() ln() log2() log10() ln_1p() floor() ceil() trunc());
         assert_as_in_rust!(h: sin() cos() tan() asin() acos() atan() sinh() cosh() tanh() asinh() acosh() atanh());
         assert_as_in_rust!(h: max(1.0) min(1.0) clamp(0.0, 1.0) mul_add(2.0, 1.0) atan2(2.0) hypot(2.0) is_nan() is_finite());
     }
@@ -202,11 +202,12 @@ fn the_macros_know_every_operation() {
         .filter(|line| line.ends_with("\";"))
         .filter_map(|line| line.split_whitespace().nth(1));
     let traits = [
-        include_str!("../../runtime/src/expr/math.rs"),
-        include_str!("../../runtime/src/expr/reduce.rs"),
-        include_str!("../../runtime/src/expr/sequence.rs"),
-        include_str!("../../runtime/src/expr/structure.rs"),
-        include_str!("../../runtime/src/expr/positional.rs"),
+        include_str!("../../runtime/src/expr/methods/math.rs"),
+        include_str!("../../runtime/src/expr/methods/reduce.rs"),
+        include_str!("../../runtime/src/expr/methods/sequence.rs"),
+        include_str!("../../runtime/src/expr/methods/structure.rs"),
+        include_str!("../../runtime/src/expr/methods/positional.rs"),
+        include_str!("../../runtime/src/diff/expressions.rs"),
     ];
     let methods = traits
         .iter()

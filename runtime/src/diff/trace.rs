@@ -1,10 +1,8 @@
 //! Runs a user's function on stand-ins for its inputs.
 
-use crate::dtype::DType;
 use crate::error::{Result, ensure};
-use crate::expr::{Expr, holding, settle};
-use crate::graph::{FrameId, Node, NodeData, Op};
-use crate::precision::Settings;
+use crate::expr::{Expr, settle};
+use crate::graph::{FrameId, Identity, Node, NodeData};
 use crate::tensor::{Marks, Tensor};
 
 pub(super) struct Trace<'a> {
@@ -21,12 +19,7 @@ impl<'a> Trace<'a> {
         let input = |(number, tensor): (usize, &&Tensor)| {
             let dtype = tensor.dtype;
             ensure!(
-                !dtype.is_complex(),
-                DType,
-                "input {number} is {dtype}, and derivatives of complex numbers are not supported"
-            );
-            ensure!(
-                dtype.is_float(),
+                !dtype.is_discrete(),
                 DType,
                 "input {number} is {dtype}, which has no derivative; convert it to a float, or capture it"
             );
@@ -35,16 +28,11 @@ impl<'a> Trace<'a> {
                 NodeData::borrowed(frame, tensor.address, tensor.strides.clone(), tensor.levels.clone(), dtype);
             // A later input need not be rounded just because this one happens to be.
             leaf.marks = Marks { carried: tensor.marks.carried, rounded: None };
-            Ok(NodeData::moving(Op::Alias { frozen: false }, &leaf.into(), tensor.levels.clone()).into())
+            Ok(Node::from(leaf).alias(Identity::Variable))
         };
         let inputs = tensors.iter().enumerate().map(input).collect::<Result<Vec<Node>>>()?;
         let outputs = function(&inputs.iter().cloned().map(Expr::from).collect::<Vec<_>>());
-        let outputs = outputs.into_iter().map(|output| settle(output.into_node()?)).collect::<Result<_>>()?;
+        let outputs = outputs.into_iter().map(|output| output.into_node().map(settle)).collect::<Result<_>>()?;
         Ok(Self { inputs, outputs, frame, _borrowed: tensors })
     }
-}
-
-/// The type of a derivative of values of `dtype`: the same, unless the scope's chop needs more.
-pub(super) fn derivative_type(dtype: DType) -> DType {
-    Settings::current().chop().map_or(dtype, |chop| holding(dtype, chop.format()))
 }

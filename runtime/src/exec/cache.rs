@@ -1,47 +1,41 @@
-//! Each thread's recent plans, by sketch.
+//! Each thread's recent plans, by the fingerprint of their graph.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::bindings::Bindings;
+use super::fingerprint::Fingerprint;
+use super::request::{Compiled, Request};
 use crate::error::Result;
-use crate::graph::{FrameId, Node};
 use crate::limits::MAX_CACHED_OPERATIONS;
-use crate::plan::{Bindings, Plan, Sketch};
 
 /// Two generations: when the young one is full it becomes the old one, so plans in use survive.
 #[derive(Default)]
 struct Cache {
-    young: FxHashMap<Sketch, Arc<Plan>>,
-    old: FxHashMap<Sketch, Arc<Plan>>,
+    young: FxHashMap<Fingerprint, Arc<Compiled>>,
+    old: FxHashMap<Fingerprint, Arc<Compiled>>,
     young_operations: usize,
     /// Reused from call to call, which spares small ones their allocations.
-    sketch: Sketch,
+    fingerprint: Fingerprint,
     bindings: Bindings,
 }
 
 thread_local! {
-    /// Taken while it is in use, since rayon may start another evaluation on a thread that waits.
+    /// Taken while it is in use, so that an evaluation can never find it borrowed.
     static CACHE: Cell<Option<Box<Cache>>> = const { Cell::new(None) };
 }
 
 #[inline]
 pub(super) fn with_plan<T>(
-    roots: &[Node],
-    destination: Option<&[isize]>,
-    frames: &[FrameId],
-    job: impl FnOnce(&Arc<Plan>, &Bindings) -> Result<T>,
+    request: &Request,
+    job: impl FnOnce(&Arc<Compiled>, &mut Bindings) -> Result<T>,
 ) -> Result<T> {
     let mut cache = CACHE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let Cache { sketch, bindings, .. } = &mut *cache;
-    let result =
-        sketch.describe(bindings, roots, destination, frames).and_then(|()| match cache.young.get(&cache.sketch) {
-            Some(plan) => job(plan, &cache.bindings),
-            None => job(&cache.miss()?, &cache.bindings),
-        });
-    if cache.sketch.len() > MAX_CACHED_OPERATIONS {
-        (cache.sketch, cache.bindings) = Default::default();
+    let result = cache.run(request, job);
+    if cache.fingerprint.operations > MAX_CACHED_OPERATIONS {
+        (cache.fingerprint, cache.bindings) = Default::default();
     }
     // A thread that is ending has no cache to return it to.
     let _ = CACHE.try_with(|slot| slot.set(Some(cache)));
@@ -49,20 +43,29 @@ pub(super) fn with_plan<T>(
 }
 
 impl Cache {
+    #[inline]
+    fn run<T>(&mut self, request: &Request, job: impl FnOnce(&Arc<Compiled>, &mut Bindings) -> Result<T>) -> Result<T> {
+        self.fingerprint.take(request, &mut self.bindings)?;
+        match self.young.get(&self.fingerprint) {
+            Some(compiled) => job(compiled, &mut self.bindings),
+            None => job(&self.miss(request)?, &mut self.bindings),
+        }
+    }
+
     #[cold]
-    fn miss(&mut self) -> Result<Arc<Plan>> {
-        let plan = match self.old.remove(&self.sketch) {
-            Some(plan) => plan,
-            None => Arc::new(Plan::new(&self.sketch)?),
+    fn miss(&mut self, request: &Request) -> Result<Arc<Compiled>> {
+        let compiled = match self.old.remove(&self.fingerprint) {
+            Some(compiled) => compiled,
+            None => Arc::new(request.compile()?.0),
         };
-        let (operations, room) = (self.sketch.len(), MAX_CACHED_OPERATIONS / 2);
+        let (operations, room) = (self.fingerprint.operations, MAX_CACHED_OPERATIONS / 2);
         if operations <= room {
             if self.young_operations + operations > room {
                 (self.old, self.young_operations) = (std::mem::take(&mut self.young), 0);
             }
             self.young_operations += operations;
-            self.young.insert(self.sketch.clone(), plan.clone());
+            self.young.insert(self.fingerprint.clone(), compiled.clone());
         }
-        Ok(plan)
+        Ok(compiled)
     }
 }

@@ -2,12 +2,14 @@
 
 use smallvec::SmallVec;
 
+use super::bindings::Bindings;
+use super::nest;
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
-use super::{fault, nest};
-use crate::error::Result;
+use crate::error::{Error, Result, error};
+use crate::graph::Check;
 use crate::kernel::{Faults, InstructionSet, Isa, Sorter, Span, multiply};
-use crate::plan::{Bindings, Buffer, Group, Operand, Plan, Product, Sort, Task, Work};
+use crate::plan::{Buffer, Group, Operand, Plan, Product, Sort, Task, Work};
 use crate::tensor::Block;
 
 /// What the tasks of one evaluation share.
@@ -30,6 +32,13 @@ pub(super) struct Position<'a> {
     is_one_of_many: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Done,
+    /// A quick formula has overflowed, and there are no outputs.
+    Overflowed,
+}
+
 /// Runs `plan`, and gives `take` the block of each output.
 ///
 /// # Safety
@@ -39,8 +48,8 @@ pub(super) unsafe fn run(
     plan: &Plan,
     bindings: &Bindings,
     destination: isize,
-    mut take: impl FnMut(Block),
-) -> Result<()> {
+    mut take: impl FnMut(Block) -> Result<()>,
+) -> Result<Outcome> {
     let arena = Scratch::new(plan.arena)?;
     let (isa, mut heap) = (InstructionSet::current().0, SmallVec::new());
     plan.heap.iter().for_each(|_| heap.push(None));
@@ -53,7 +62,9 @@ pub(super) unsafe fn run(
         // SAFETY: the buffers that the group uses are allocated, and the caller vouches for the others.
         unsafe { context.run_group(group)? };
         if let Some((number, value)) = context.faults.take() {
-            let (check, site) = bindings.checks[number as usize];
+            // The checks that `rounding` adds have no number.
+            let Some(position) = number.checked_sub(1) else { return Ok(Outcome::Overflowed) };
+            let (check, site) = bindings.checks[position as usize];
             return Err(fault(check, value).at(site));
         }
         group.freed.iter().for_each(|&buffer| context.heap[buffer] = None);
@@ -61,10 +72,23 @@ pub(super) unsafe fn run(
     for output in &plan.outputs {
         if let Buffer::Heap(buffer) = *output {
             // No task writes an empty output.
-            take(context.heap[buffer].take().map_or_else(|| Block::new(0), Ok)?);
+            take(context.heap[buffer].take().map_or_else(|| Block::new(0), Ok)?)?;
         }
     }
-    Ok(())
+    Ok(Outcome::Done)
+}
+
+#[cold]
+fn fault(check: Check, value: i64) -> Error {
+    match check {
+        Check::Index { len } => {
+            error!(OutOfBounds, "the index {value} is outside 0..{len}; use `wrap`, `clamp` or `pad`")
+        }
+        Check::Fits(dtype) => error!(Arithmetic, "{value} does not fit in {dtype}; use `to` if it should wrap"),
+        Check::Finite => error!(Arithmetic, "a value is not finite"),
+        Check::Divisor => error!(Arithmetic, "integer division by zero"),
+        Check::Exponent => error!(Arithmetic, "an integer has no power {value}; convert it to a float with `to`"),
+    }
 }
 
 /// The index along each of `sizes` of the entry `number`, in row-major order.

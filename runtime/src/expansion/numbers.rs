@@ -100,8 +100,6 @@ pub trait NumberMethods {
     fn dimprec_clamp(self, low: Expr, high: Expr) -> Expr;
     #[track_caller]
     fn dimprec_pow(self, exponent: Expr) -> Expr;
-    #[track_caller]
-    fn dimprec_round(self) -> Expr;
 }
 
 impl NumberMethods for Expr {
@@ -132,16 +130,6 @@ impl NumberMethods for Expr {
             (Some(base), Some(Ok(exponent))) => base.wrapping_pow(exponent).into_expr(),
             _ => self.pow(exponent),
         }
-    }
-
-    /// Rust rounds a tie away from zero, and the language to even.
-    fn dimprec_round(self) -> Expr {
-        if !self.node().is_ok_and(|node| node.weak.is_some() && node.constant && node.dtype == DType::F64) {
-            return self.round();
-        }
-        let whole = self.trunc();
-        let is_tie = (&self - &whole).abs().eq(0.5);
-        is_tie.select(whole + self.sign(), self.round())
     }
 }
 

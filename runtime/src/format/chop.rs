@@ -166,6 +166,11 @@ impl Chop {
         self.flip.0 != 0
     }
 
+    /// Whether it takes random draws.
+    pub(crate) fn draws(self) -> bool {
+        self.rounding.is_random() || self.flips()
+    }
+
     pub(crate) fn flushes(self) -> bool {
         !self.subnormals && !self.format.is_fixed()
     }

@@ -4,9 +4,12 @@ mod chop;
 mod exact;
 mod names;
 mod scalar;
+mod scaled;
 
 pub use chop::{Chop, Probability, Rounding};
 pub(crate) use exact::ExactOp;
+pub use scaled::Scaled;
+pub(crate) use scaled::Scheme;
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
@@ -166,6 +169,15 @@ impl Format {
     pub(crate) fn fits(self, dtype: DType) -> bool {
         let host = Self::of_dtype(dtype);
         self.precision() <= host.precision() && self.max() <= host.max() && self.min_subnormal() >= host.min_subnormal()
+    }
+
+    /// The working type of `dtype`, or its double-precision form if this format does not fit.
+    pub(crate) fn held_by(self, dtype: DType) -> DType {
+        if self.fits(DType::F32) { dtype.working() } else { dtype.working().wide() }
+    }
+
+    pub(crate) fn has_infinity(self) -> bool {
+        self.kind == Kind::Ieee
     }
 
     pub(crate) fn is_fixed(self) -> bool {

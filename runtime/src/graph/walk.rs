@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Inputs, Node};
+use super::node::{Inputs, Node};
 use crate::error::Result;
 
 /// Data about nodes, by [`Node::id`].
@@ -63,7 +63,10 @@ pub(crate) fn rewrite(roots: &[Node], mut replace: impl FnMut(&Node, Node) -> Re
     let rebuilt = visit(roots, |node, inputs: &[Node]| {
         let unchanged = inputs.iter().zip(&node.inputs).all(|(new, old)| new.id() == old.id());
         let relink = || node.clone().with(|data| data.inputs = Inputs::from(inputs));
-        replace(node, if unchanged { node.clone() } else { relink() })
+        let new = replace(node, if unchanged { node.clone() } else { relink() })?;
+        // A new input may have been made later than the node that now reads it.
+        let least = new.inputs.iter().map(|input| input.serial + 1).max().unwrap_or(0);
+        Ok(if new.serial < least { new.with(|data| data.serial = least) } else { new })
     });
     Ok(rebuilt?.into_vec())
 }

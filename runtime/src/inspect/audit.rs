@@ -3,12 +3,14 @@
 use std::fmt;
 use std::panic::Location;
 
-use super::measure::{count, relative_error, wide, widened};
-use super::{scientific, write_table};
+use super::measure::{count, relative_error, widened};
+use super::table::{scientific, write_table};
 use crate::error::{Result, blaming};
-use crate::expr::{Expr, Math, cast, evaluate_all, plainly};
+use crate::expr::{Expr, Math, evaluate_all, plainly};
 use crate::format::Chop;
-use crate::graph::{Combine, Fold, Node, NodeData, NodeMap, Op, Role, Round, in_order};
+use crate::formula::Formula;
+use crate::graph::{Combine, Fold, Node, NodeData, NodeMap, Op, Origin, Role, Round, Update, in_order};
+use crate::rounding::{self, Caution};
 
 /// A larger value is computed again by each operation that reads it, and never stored.
 const MOST_STORED: f64 = 6e7;
@@ -21,13 +23,15 @@ pub struct Audit {
 }
 
 /// One operation of an [`Audit`]. An error is a length of a difference over the length of the right value, taken
-/// over the entries that are finite.
+/// over the entries that are finite. If none is, it is infinite.
 #[derive(Clone, Debug)]
 pub struct AuditRow {
     /// Where it was written.
     pub location: &'static Location<'static>,
     /// Its name, such as `+` or `softmax`.
     pub operation: &'static str,
+    /// Whether this is in the derivative of that operation, and not in the operation itself.
+    pub is_derivative: bool,
     /// Whether this is the rounding of one of its operands, and not of its result.
     pub is_operand: bool,
     /// What it rounds by.
@@ -93,7 +97,8 @@ impl Expr {
 }
 
 fn audit(root: Node) -> Result<Audit> {
-    let nodes = in_order(std::slice::from_ref(&root))?;
+    let rounded = rounding::apply(&[root], Caution::Careful)?;
+    let nodes = in_order(&rounded)?;
     let (mut readers, mut known, mut rows) = (NodeMap::<usize>::default(), NodeMap::<Forms>::default(), Vec::new());
     nodes.iter().flat_map(|node| &node.inputs).for_each(|input| *readers.entry(input.id()).or_default() += 1);
     for node in nodes {
@@ -104,47 +109,51 @@ fn audit(root: Node) -> Result<Audit> {
                 known.remove(&input.id());
             }
         }
-        let mut forms = forms_of(node, &inputs)?;
+        let mut forms = forms_of(node, &inputs);
         if let Op::Round(round) = node.op
-            && round.role != Role::Internal
+            && let Role::Operand(origin) | Role::Result(origin) = round.role
         {
-            let row = measure(round, &mut forms)?;
-            rows.extend((!row.is_operand || row.added > 0.0 || row.overflows > 0).then_some(row));
+            let row = measure(round, origin, &mut forms)?;
+            if !row.is_operand || row.added > 0.0 || row.overflows > 0 {
+                rows.push(row);
+            }
         }
         known.insert(node.id(), forms);
     }
     Ok(Audit { rows })
 }
 
-fn forms_of(node: &Node, inputs: &[Forms]) -> Result<Forms> {
-    let over = |form: fn(&Forms) -> &Node| {
-        node.clone().with(|data| data.inputs = inputs.iter().map(|input| form(input).clone()).collect())
-    };
+fn forms_of(node: &Node, inputs: &[Forms]) -> Forms {
+    let over = |form: fn(&Forms) -> &Node| node.over(inputs.iter().map(|input| form(input).clone()).collect());
     let in_f64 = |form: fn(&Forms) -> &Node| match &node.op {
-        Op::Leaf(_) | Op::Random { .. } => cast(node, wide(node.dtype), Location::caller()),
-        Op::Round(round) if round.role != Role::Internal => {
-            cast(form(&inputs[0]), wide(node.dtype), Location::caller())
+        Op::Leaf(_) | Op::Random(_) => Formula::from(node).wide().into_node(),
+        Op::Round(round) if !matches!(round.role, Role::Internal) => {
+            Formula::from(form(&inputs[0])).to(node.dtype.wide()).into_node()
         }
-        _ => Ok(over(form).with(|data| {
-            (data.dtype, data.marks) = (wide(data.dtype), Default::default());
-            if let Op::Reduce { fold: fold @ Fold::Rounded { .. }, .. }
-            | Op::Scan { fold: fold @ Fold::Rounded { .. }, .. } = &mut data.op
-            {
-                *fold = Fold::Free(Combine::Sum);
+        _ => {
+            let mut data = over(form);
+            (data.dtype, data.marks) = (data.dtype.wide(), Default::default());
+            match &mut data.op {
+                Op::Reduce { fold: fold @ Fold::Rounded { .. }, .. }
+                | Op::Scan { fold: fold @ Fold::Rounded { .. }, .. } => {
+                    *fold = Fold::Free(Combine::Sum);
+                }
+                Op::Scatter { update: update @ Update::RoundedAdd(_), .. } => *update = Update::Add,
+                _ => {}
             }
-        })),
+            data.into()
+        }
     };
-    let upstream = inputs.iter().map(|input| input.upstream).fold(0.0, f64::max);
-    Ok(Forms {
-        written: over(|forms| &forms.written),
-        local: in_f64(|forms| &forms.local)?,
-        exact: in_f64(|forms| &forms.exact)?,
-        upstream,
-    })
+    Forms {
+        written: over(|forms| &forms.written).into(),
+        local: in_f64(|forms| &forms.local),
+        exact: in_f64(|forms| &forms.exact),
+        upstream: inputs.iter().map(|input| input.upstream).fold(0.0, f64::max),
+    }
 }
 
 /// Measures a rounded result, and leaves its forms ready for the operations that read it.
-fn measure(round: Round, forms: &mut Forms) -> Result<AuditRow> {
+fn measure(round: Round, origin: Origin, forms: &mut Forms) -> Result<AuditRow> {
     let nodes = [&mut forms.written, &mut forms.local, &mut forms.exact];
     if nodes[0].levels.sizes()?.iter().map(|&size| size as f64).product::<f64>() <= MOST_STORED {
         let strong = |node: &&mut Node| Expr::from(Node::clone(node).relabel(|data| data.weak = None));
@@ -168,9 +177,10 @@ fn measure(round: Round, forms: &mut Forms) -> Result<AuditRow> {
     let growth = measured[2].min(1.0) - std::mem::replace(&mut forms.upstream, measured[2]).min(1.0);
     forms.local = written.into_node()?;
     Ok(AuditRow {
-        location: round.site,
-        operation: round.name,
-        is_operand: round.role == Role::Operand,
+        location: origin.site,
+        operation: origin.name,
+        is_derivative: origin.is_derivative,
+        is_operand: matches!(round.role, Role::Operand(_)),
         chop: round.chop,
         added: measured[0],
         inherited: measured[1],
@@ -184,7 +194,8 @@ fn measure(round: Round, forms: &mut Forms) -> Result<AuditRow> {
 
 impl AuditRow {
     fn name(&self) -> String {
-        format!("{}{}", if self.is_operand { "operand of " } else { "" }, self.operation)
+        let operand = if self.is_operand { "operand of " } else { "" };
+        format!("{operand}{}{}", if self.is_derivative { "derivative of " } else { "" }, self.operation)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::write_table;
+use super::table::write_table;
 use crate::dtype::DType;
 use crate::error::{Error, Result, blaming};
 use crate::exec;
@@ -62,11 +62,11 @@ impl Expr {
 }
 
 fn explain(expr: &Expr) -> Result<Explanation> {
-    let (root, mut explanation) = (settle(expr.node()?)?, Explanation::default());
+    let (root, mut explanation) = (settle(expr.node()?), Explanation::default());
     if root.as_tensor().is_some() {
         return Ok(explanation);
     }
-    let plan = exec::plan_of(&[root])?;
+    let plan = &exec::plan_of(&[root])?.plan;
     let temporary = |buffers: &[usize]| {
         buffers
             .iter()

@@ -4,13 +4,6 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::expr::{Expr, Math, Reductions};
 
-pub(super) fn wide(dtype: DType) -> DType {
-    match dtype {
-        _ if dtype.is_discrete() => dtype,
-        _ => dtype.promote(DType::F64),
-    }
-}
-
 pub(super) fn widened(values: &Expr) -> Result<Expr> {
     Ok(values.unchopped().to(values.dtype()?.promote(DType::F64)))
 }
@@ -30,5 +23,11 @@ pub(super) fn relative_error(got: &Expr, want: &Expr) -> Result<Expr> {
     let [difference, size] = differences(got, want);
     let axes = (difference.dims()?, ..);
     let difference = difference.norm(&axes);
-    Ok(difference.eq(0).select(0, &difference / size.norm(&axes)))
+    unless_nothing_is_finite(difference.eq(0).select(0, &difference / size.norm(&axes)), got, want)
+}
+
+/// `error`, or infinity if there is no entry to measure it on and some entry is wrong.
+pub(super) fn unless_nothing_is_finite(error: Expr, got: &Expr, want: &Expr) -> Result<Expr> {
+    let is_lost = count(&(got.is_finite() & want.is_finite()))?.eq(0) & count(&got.ne(want))?.gt(0);
+    Ok(is_lost.select(f64::INFINITY, error))
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::measure::{count, differences, relative_error, widened};
-use super::{scientific, write_table};
+use super::measure::{count, differences, relative_error, unless_nothing_is_finite, widened};
+use super::table::{scientific, write_table};
 use crate::error::{Result, blaming, ensure};
 use crate::expr::{Expr, IntoExpr, Math, Reductions, Structure, Value, evaluate_all, plainly};
 use crate::format::{Chop, Format};
@@ -16,7 +16,7 @@ pub struct Sweep {
     pub rows: Vec<SweepRow>,
 }
 
-/// One chop of a [`Sweep`]. The errors are over the entries that are finite.
+/// One chop of a [`Sweep`]. The errors are over the entries that are finite, and are infinite if none is.
 #[derive(Clone, Debug)]
 pub struct SweepRow {
     /// The chop.
@@ -68,6 +68,7 @@ fn compare(chops: &[Chop], build: &mut dyn FnMut() -> Expr) -> Result<Sweep> {
         let measures = plainly(|| {
             let [difference, _] = differences(&got, &want);
             let max_error = if difference.shape()?.contains(&0) { 0.into() } else { difference.max(..) };
+            let max_error = unless_nothing_is_finite(max_error, &got, &want)?;
             evaluate_all([relative_error(&got, &want)?, max_error, count(&(want.is_finite() & !got.is_finite()))?], &[])
         })?;
         Ok(SweepRow {

@@ -1,12 +1,13 @@
-//! Checks on integers. A kernel cannot stop halfway, so it notes a fault and goes on safely.
+//! Checks on values. A kernel cannot stop halfway, so it notes a fault and goes on safely.
 
 use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
 
 use fearless_simd::prelude::*;
 
-use super::vector::{map_vectors, read};
+use super::vector::{Lane, map_vectors, read, splat, with_real};
 use super::{Isa, Span, Tile, dispatch};
+use crate::dtype::DType;
 use crate::graph::Check;
 
 /// The least failing check and value of an evaluation, which is the same for any thread count.
@@ -25,6 +26,25 @@ impl Faults {
     }
 }
 
+pub(super) unsafe fn check_finite(isa: Isa, dtype: DType, number: u32, faults: &Faults, tile: Tile, spans: [Span; 2]) {
+    let is_finite = with_real!(dtype, T => dispatch!(isa, simd => {
+        // Anything times 0 is 0, unless it is not finite.
+        let zero: <T as Lane>::Vector<S> = splat(simd, 0.0);
+        let total = Cell::new(zero);
+        // SAFETY: the caller's contract is passed on.
+        unsafe {
+            map_vectors(simd, tile, [spans[0]], [spans[1]], #[inline(always)] |[x]: [<T as Lane>::Vector<S>; 1]| {
+                total.set(total.get() + x * zero);
+                [x]
+            });
+        }
+        total.get().simd_eq(zero).all_true()
+    }));
+    if !is_finite {
+        faults.report(number, 0);
+    }
+}
+
 pub(super) unsafe fn check(
     isa: Isa,
     check: Check,
@@ -39,7 +59,7 @@ pub(super) unsafe fn check(
         Check::Index { len } => (0, len as i64 - 1),
         Check::Fits(dtype) => dtype.range(),
         Check::Divisor => (1, -1),
-        Check::Exponent => (0, i64::MAX),
+        Check::Exponent | Check::Finite => (0, i64::MAX),
     };
     let none_pass = check == Check::Index { len: 0 };
     let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::sketch::{Sketch, word_of};
+use super::sketch::{Entry, Sketch, word_of};
 use super::tasks::Buffer;
 use super::values::{Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
 use crate::dtype::DType;
@@ -21,40 +21,34 @@ struct Imported {
 }
 
 pub(super) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
-    let mut program = Program { frugal, values: Vec::with_capacity(sketch.len() + 2), ..Program::default() };
-    let mut reader = sketch.reader();
-    let mut nodes: Vec<Imported> = Vec::with_capacity(sketch.len());
+    let mut program = Program { frugal, values: Vec::with_capacity(sketch.entries.len() + 2), ..Program::default() };
+    let mut nodes: Vec<Imported> = Vec::with_capacity(sketch.entries.len());
     let mut sources = FxHashMap::default();
-    for &(op, dtype) in &sketch.nodes {
-        let shape = reader.sizes();
-        let domain = reader.domain(&shape);
+    for &Entry { op, dtype, ref shape, ref domain, ref inputs, ref strides } in &sketch.entries {
         let inputs: Vec<(&Imported, AffineMap)> =
-            (0..reader.word()).map(|_| reader.edge()).map(|(input, map)| (&nodes[input], map)).collect();
+            inputs.iter().map(|(input, map)| (&nodes[*input], map.clone())).collect();
         let edge = if let Op::Source(slot) = op {
-            let strides: Strides = reader.list().iter().map(|&stride| stride as isize).collect();
-            let distinct = shape.iter().zip(&strides).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
+            let distinct = shape.iter().zip(strides).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
             program.largest = program.largest.max(distinct.product());
             let add = || program.add_memory(dtype, Buffer::Source(slot as usize), 0, Edges::new());
-            Edge { value: *sources.entry((slot, dtype)).or_insert_with(add), map: flat_map(0, &strides, &shape) }
+            Edge { value: *sources.entry((slot, dtype)).or_insert_with(add), map: flat_map(0, strides, shape) }
         } else if shape.contains(&0) {
             program.literal(0, dtype)
         } else {
-            program.import(op, dtype, &shape, &domain, &inputs)?
+            program.import(op, dtype, shape, domain, &inputs)?
         };
-        nodes.push(Imported { edge, shape });
+        nodes.push(Imported { edge, shape: shape.clone() });
     }
 
-    let (roots, has_destination) = (reader.list(), reader.word() == 1);
-    let destination: Strides = reader.list().iter().map(|&stride| stride as isize).collect();
-    for &root in roots {
-        let (Imported { edge, shape }, dtype) = (&nodes[root as usize], sketch.nodes[root as usize].1);
+    for &root in &sketch.roots {
+        let (Imported { edge, shape }, dtype) = (&nodes[root], sketch.entries[root].dtype);
         program.largest = program.largest.max(volume(shape));
-        let own =
-            program.whole_buffer(edge, shape).filter(|buffer| !has_destination && !program.outputs.contains(buffer));
-        let home = match own {
-            Some(buffer) => Home::fixed(buffer, 0, Strides::new()),
-            None if has_destination => Home::fixed(Buffer::Destination, 0, destination.clone()),
-            None => Home::fixed(program.add_heap(dtype, shape)?, 0, row_major(shape)),
+        let is_free = |buffer: &Buffer| sketch.destination.is_none() && !program.outputs.contains(buffer);
+        let own = program.whole_buffer(edge, shape).filter(is_free);
+        let home = match (own, &sketch.destination) {
+            (Some(buffer), _) => Home::fixed(buffer, 0, Strides::new()),
+            (None, Some(strides)) => Home::fixed(Buffer::Destination, 0, strides.clone()),
+            (None, None) => Home::fixed(program.add_heap(dtype, shape)?, 0, row_major(shape)),
         };
         program.outputs.push(home.buffer);
         if !shape.contains(&0) {
@@ -104,7 +98,8 @@ impl Program {
             Op::Round { chop, exact, key } => {
                 let mut operands = self.operands_of(edges.remove(0), exact != ExactOp::Keep);
                 let working = self.values[operands[0].value].dtype.working();
-                operands.extend(self.draw(chop, key, working, domain));
+                let draw_type = if working.is_discrete() { DType::F64 } else { working };
+                operands.extend(self.draw(chop, key, draw_type, domain));
                 let rounded = self.add(op, dtype, shape, domain, operands);
                 if !chop.flips() {
                     return Ok(rounded);

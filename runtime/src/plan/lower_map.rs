@@ -27,12 +27,8 @@ impl Lowering<'_> {
             (Re, [z], _) => smallvec![z[0]],
             (Im, [z], _) => smallvec![z[1]],
             (Conj, [z], _) => smallvec![z[0], terms.machine(Opcode::Neg, &z[1..])],
-            (Div, [a, b], _) if a.len() == 2 && terms.is_number(b[1], 0.0) => {
-                a.iter().map(|&part| terms.machine(Opcode::Div, &[part, b[0]])).collect()
-            }
             (Add | Sub | Mul | Div, [a, b], _)
-                if a.len() == 2
-                    && (op == Div || [a, b].iter().all(|z| terms.lies_in_memory(z) && !terms.is_number(z[1], 0.0))) =>
+                if a.len() == 2 && (op == Div || [a, b].iter().all(|z| terms.lies_in_memory(z))) =>
             {
                 let operands = [terms.join(a), terms.join(b)];
                 let whole = terms.call(Function::Complex(op), &operands);
@@ -71,9 +67,6 @@ impl Lowering<'_> {
 
     pub fn complex_product(&mut self, a: &[TermId], b: &[TermId]) -> Parts {
         let terms = self.terms();
-        if let Some((real, complex)) = [(a, b), (b, a)].into_iter().find(|(real, _)| terms.is_number(real[1], 0.0)) {
-            return complex.iter().map(|&part| terms.machine(Opcode::Mul, &[part, real[0]])).collect();
-        }
         let part = |k: usize| {
             let products = [terms.machine(Opcode::Mul, &[a[0], b[k]]), terms.machine(Opcode::Mul, &[a[1], b[1 - k]])];
             terms.machine([Opcode::Sub, Opcode::Add][k], &products)

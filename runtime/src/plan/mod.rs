@@ -22,7 +22,7 @@ mod terms;
 mod values;
 
 pub(crate) use nest::{Loop, Nest, Sums, TileSide, Totals};
-pub(crate) use sketch::{Bindings, Sketch};
+pub(crate) use sketch::{Sketch, word_of};
 pub(crate) use tasks::{Buffer, Group, Operand, Product, Sort, Task, Work};
 
 use crate::error::Result;

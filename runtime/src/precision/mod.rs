@@ -14,7 +14,7 @@ pub(crate) use stream::{bits_at, next_key};
 
 use crate::dtype::{DType, FloatType};
 use crate::error::{Result, error};
-use crate::format::{Chop, Format};
+use crate::format::{Chop, Format, Rounding};
 use stream::Stream;
 
 /// What `prec!` sets, other than the seed.
@@ -64,7 +64,7 @@ pub(crate) fn chopped_operations() -> u64 {
 static DEFAULT_DTYPE: AtomicU8 = AtomicU8::new(FloatType::F32 as u8);
 
 impl Settings {
-    const DEFAULT: Self = Self {
+    pub const DEFAULT: Self = Self {
         dtype: None,
         format: None,
         modes: Chop::new(Format::FP64),
@@ -103,14 +103,18 @@ impl Settings {
         self.constants == Constants::Rounded
     }
 
+    pub fn rounding(&self) -> Rounding {
+        self.modes.rounding
+    }
+
+    /// Whether an operation may take random draws.
+    pub fn draws(&self) -> bool {
+        self.modes.draws()
+    }
+
     /// How values narrow to `F16` or `BF16`.
     pub fn narrowing(&self, dtype: DType) -> Chop {
         Chop::new(Format::of_dtype(dtype)).rounding(self.modes.rounding)
-    }
-
-    /// The settings inside a composition: no chop, but sums still accumulate as asked.
-    pub fn inside_composition(self) -> Self {
-        Self { format: None, ..self }
     }
 
     /// Whether `F32` and `F64` arithmetic is the hardware's.

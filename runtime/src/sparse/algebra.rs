@@ -4,7 +4,8 @@ use std::panic::Location;
 
 use crate::dim::Dim;
 use crate::error::{Result, ensure};
-use crate::expr::{Expr, Math, Reductions, Structure, Value, rename};
+use crate::expr::{Expr, Math, Reductions, Structure, Value};
+use crate::graph::rename;
 
 /// A [`SparseTensor`](super::SparseTensor) whose values are not computed yet.
 #[derive(Clone)]

@@ -4,8 +4,10 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+use super::layout::AffineMap;
 use crate::dim::Dim;
 use crate::error::{Result, ensure, error};
+use crate::limits::check_rank;
 
 pub(crate) type Dims = SmallVec<[Dim; 4]>;
 pub(crate) type Shape = SmallVec<[usize; 4]>;
@@ -95,6 +97,20 @@ impl Levels {
         Ok(())
     }
 
+    /// The map that reads these levels over `domain`, which they broadcast to.
+    pub fn matched_to(&self, domain: &Self) -> AffineMap {
+        let mut map = AffineMap::origin(self.rank());
+        for (axis, dim) in self.dims.iter().enumerate() {
+            if let Some(target) = domain.position(dim) {
+                map.link(axis, target, 1);
+            }
+        }
+        for (from_end, _) in self.shape.iter().rev().enumerate().filter(|(_, size)| **size != 1) {
+            map.link(self.rank() - 1 - from_end, domain.rank() - 1 - from_end, 1);
+        }
+        map
+    }
+
     /// The axes that are left without `removed`.
     pub fn without(&self, removed: &[usize]) -> Self {
         let mut levels = Self::default();
@@ -131,6 +147,17 @@ impl Levels {
             Err(error!(ExtraDim, "the tensor still carries the dim `{dim}`; `order` it before reading it out"))
         })
     }
+}
+
+/// The levels of an elementwise operation on operands of these levels.
+#[inline]
+pub(crate) fn joined<'a>(mut operands: impl Iterator<Item = &'a Levels>) -> Result<Levels> {
+    let mut levels = operands.next().cloned().unwrap_or_default();
+    for operand in operands {
+        levels.join(&operand.dims, &operand.shape)?;
+        check_rank(levels.rank())?;
+    }
+    Ok(levels)
 }
 
 /// The place of `index` in `0..len`, counted from the end if it is negative.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use layout::{AffineMap, Strides, is_one_to_one, is_row_major, reach, reshaped, row_major};
 pub use levels::IntoShape;
-pub(crate) use levels::{Dims, Levels, Shape, bind_pack, from_either_end};
+pub(crate) use levels::{Dims, Levels, Shape, bind_pack, from_either_end, joined};
 pub(crate) use storage::{Block, Storage, vec_with_capacity};
 
 use crate::dim::Dim;

@@ -1,0 +1,10 @@
+//! The backward pass: from the graph of a value to the graph of its gradients.
+
+mod arithmetic;
+mod gradient;
+mod moves;
+mod rules;
+mod sweep;
+
+pub(super) use arithmetic::{Arithmetic, gradient_type};
+pub(super) use sweep::{gradients, tangent};

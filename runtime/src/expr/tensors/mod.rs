@@ -1,0 +1,13 @@
+//! Making tensors, reading them out, and writing into them.
+
+mod assign;
+mod construct;
+mod floats;
+mod literal;
+mod readout;
+mod target;
+mod windows;
+
+pub use assign::{Assign, Assignment};
+pub use literal::literal;
+pub use target::Target;

@@ -1,0 +1,115 @@
+//! Formats whose values share a scale: MX, NVFP4, absmax and integer.
+
+use std::fmt;
+
+use super::{Format, pow2};
+use crate::dtype::DType;
+
+/// A format that reaches past this would need scales that are too small for `F32`.
+const WIDEST_IN_F32: f64 = pow2(64);
+
+/// A format whose values share a scale: in blocks along an axis, or over whole axes.
+///
+/// The elements round by the scope's `round`, and saturate.
+///
+/// ```
+/// # use dimprec::prelude::*;
+/// let w = tensor![[0.1, 0.26, -0.6], [10.0, 26.0, -60.0]];
+/// let q = dims!(|o, k| w[o, k].quantize(Scaled::MXFP4, k).order(o, k))?;
+/// assert_eq!(q.to_vec::<f32>()?, [0.125, 0.25, -0.5, 8.0, 24.0, -48.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scaled {
+    pub(crate) scheme: Scheme,
+    pub(crate) block: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Scheme {
+    /// A power of two that puts the largest value in the format's top binade.
+    Mx(Format),
+    /// An e4m3 scale for e2m1 elements, under one fp32 scale for the tensor if `two_level`.
+    Nvfp4 {
+        two_level: bool,
+    },
+    Absmax(Format),
+    Symmetric(u32),
+    Affine(u32),
+}
+
+impl Scaled {
+    /// OCP's MXFP8 with e4m3 elements.
+    pub const MXFP8_E4M3: Self = Self::mx(Format::E4M3);
+    /// OCP's MXFP8 with e5m2 elements.
+    pub const MXFP8_E5M2: Self = Self::mx(Format::E5M2);
+    /// OCP's MXFP6 with e3m2 elements.
+    pub const MXFP6_E3M2: Self = Self::mx(Format::E3M2);
+    /// OCP's MXFP6 with e2m3 elements.
+    pub const MXFP6_E2M3: Self = Self::mx(Format::E2M3);
+    /// OCP's MXFP4.
+    pub const MXFP4: Self = Self::mx(Format::E2M1);
+    /// OCP's MXINT8.
+    pub const MXINT8: Self = Self::mx(Format::SIXTY_FOURTHS);
+    /// Blocks of 16 e2m1 values with an e4m3 scale, under one fp32 scale that spans every axis of the operand.
+    pub const NVFP4: Self = Self { scheme: Scheme::Nvfp4 { two_level: true }, block: Some(16) };
+    /// [`NVFP4`](Self::NVFP4) with a tensor scale of 1.
+    pub const NVFP4_ONE_LEVEL: Self = Self { scheme: Scheme::Nvfp4 { two_level: false }, block: Some(16) };
+
+    /// Blocks of 32 elements of `format`, each with a power of two for its scale.
+    pub const fn mx(format: Format) -> Self {
+        Self { scheme: Scheme::Mx(format), block: Some(32) }
+    }
+
+    /// One scale that takes the largest magnitude to the largest value of `format`.
+    pub const fn absmax(format: Format) -> Self {
+        Self { scheme: Scheme::Absmax(format), block: None }
+    }
+
+    /// Integers from `-(2^(bits-1) - 1)` to `2^(bits-1) - 1`, for 2 to 32 bits.
+    pub const fn symmetric(bits: u32) -> Self {
+        Self { scheme: Scheme::Symmetric(bits), block: None }
+    }
+
+    /// Integers from 0 to `2^bits - 1` with a zero point, for 2 to 32 bits.
+    pub const fn affine(bits: u32) -> Self {
+        Self { scheme: Scheme::Affine(bits), block: None }
+    }
+
+    /// The same scheme with a scale for every `len` values. The last block may be short.
+    #[must_use]
+    pub const fn block(self, len: usize) -> Self {
+        Self { block: Some(len), ..self }
+    }
+
+    /// The type that the scheme computes in, for values of this working type.
+    pub(crate) fn scale_type(self, working: DType) -> DType {
+        match self.scheme {
+            Scheme::Absmax(format) if format.max() > WIDEST_IN_F32 => DType::F64,
+            Scheme::Mx(format) | Scheme::Absmax(format) => format.held_by(working),
+            _ => DType::F64,
+        }
+    }
+
+    /// The least and greatest code of an integer scheme.
+    pub(crate) fn codes(self) -> (f64, f64) {
+        match self.scheme {
+            Scheme::Symmetric(bits) => (1.0 - pow2(bits as i32 - 1), pow2(bits as i32 - 1) - 1.0),
+            Scheme::Affine(bits) => (0.0, pow2(bits as i32) - 1.0),
+            _ => (0.0, 0.0),
+        }
+    }
+}
+
+impl fmt::Display for Scaled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.scheme {
+            Scheme::Mx(format) => format!("mx {format}"),
+            Scheme::Nvfp4 { two_level } => format!("nvfp4{}", if two_level { "" } else { " one-level" }),
+            Scheme::Absmax(format) => format!("absmax {format}"),
+            Scheme::Symmetric(bits) => format!("symmetric int{bits}"),
+            Scheme::Affine(bits) => format!("affine int{bits}"),
+        };
+        f.pad(&self.block.map_or(name.clone(), |block| format!("{name} in blocks of {block}")))
+    }
+}

@@ -1,0 +1,10 @@
+//! Formulas over primitive nodes. They know no settings, and nothing in them is rounded unless it says so.
+//!
+//! Whole operations and their derivatives are written in these.
+
+mod axes;
+pub(crate) mod complex;
+pub(crate) mod statistics;
+mod value;
+
+pub(crate) use value::Formula;

@@ -1,0 +1,36 @@
+//! When a rounding changes nothing, and when the hardware's result may stand in for the exact one.
+
+use crate::dtype::DType;
+use crate::format::{Chop, ExactOp, Format};
+use crate::formula::Formula;
+
+/// Whether the values are results of a chop that `chop` leaves as they are.
+pub(super) fn is_rounded_by(value: &Formula, chop: Chop) -> bool {
+    value.marks.rounded.is_some_and(|earlier| chop.keeps_results_of(earlier))
+}
+
+/// Whether rounding by `chop` would leave every value as it is.
+pub(super) fn lies_on(value: &Formula, chop: Chop) -> bool {
+    let is_own_format = || Chop::new(Format::of_dtype(value.dtype)).rounding(chop.rounding) == chop.without_flips();
+    is_rounded_by(value, chop)
+        || value.as_number().is_some_and(|number| chop.round(number, 0.0) == number)
+        || (!value.dtype.is_discrete() && is_own_format())
+}
+
+/// `op`, unless the hardware's result, rounded again, is provably the exact one rounded once.
+pub(super) fn exactness(op: ExactOp, chop: Chop, working: DType, operands: &[Formula]) -> ExactOp {
+    let (format, host) = (chop.format(), Format::of_dtype(working));
+    let is_hardware = Chop::new(host) == chop.without_flips();
+    let (digits, spare_range) = (format.precision(), host.range_bits() - format.range_bits());
+    // The theorems are Figueroa's; with the host's own range, the subnormals need a third set of digits.
+    let has_margin =
+        2 * digits + 2 <= host.precision() && (spare_range > 0 || (3 * digits <= host.precision() && !chop.flushes()));
+    let is_innocuous = match op {
+        ExactOp::Mul if 2 * digits <= host.precision() && spare_range >= 2 => true,
+        ExactOp::MulAdd => false,
+        _ => chop.rounding.is_nearest() && has_margin,
+    };
+    let is_plain =
+        is_innocuous && !format.is_fixed() && operands.iter().all(|operand| lies_on(operand, chop.sparing_infinity()));
+    if (is_plain || is_hardware) && !working.is_complex() { ExactOp::Keep } else { op }
+}

@@ -1,0 +1,92 @@
+//! The walk over the graph, and the formula that each kind of operation goes to.
+
+use super::absorption::Absorbed;
+use super::step::{Caution, Lowered, Step};
+use super::sums::{Along, Summand};
+use super::{elementwise, masks, moves, scaled, statistics, sums};
+use crate::error::Result;
+use crate::formula::{Formula, complex};
+use crate::graph::{Combine, Elementwise, Inputs, Kind, Node, NodeMap, Op, Rule, in_order};
+
+/// `roots` in primitives alone. They are made in the order that the operations were written.
+pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<Vec<Node>> {
+    let nodes = in_order(roots)?;
+    let absorbed = Absorbed::among(&nodes, roots);
+    let mut lowered = Lowered { nodes: NodeMap::default(), absorbed, caution, operands: Default::default() };
+    for node in nodes {
+        node.levels.sizes()?;
+        let formula = match node.written() {
+            Some(_) if lowered.absorbed.contains(node) => continue,
+            Some(operation) => open(&lowered.step(node, operation)).spread(&node.levels),
+            None => relinked(node, node.inputs.iter().map(|input| lowered.of(input)).collect()),
+        };
+        debug_assert_eq!(formula.dtype, node.dtype, "the type of an opened operation");
+        lowered.nodes.insert(node.id(), formula);
+    }
+    Ok(roots.iter().map(|root| lowered.of(root).node()).collect())
+}
+
+/// A primitive over its new inputs.
+fn relinked(node: &Node, inputs: Vec<Formula>) -> Formula {
+    use Elementwise::{Conj, Im, Re};
+    let Some(first) = inputs.first() else { return node.into() };
+    let rounded = match node.op {
+        Op::Alias(_) => return first.clone(),
+        Op::Cast => return first.to(node.dtype),
+        Op::Map(op) if first.dtype.is_complex() && complex::is_function(op) => {
+            return complex::function(op, &inputs).spread(&node.levels);
+        }
+        Op::View { .. } | Op::Reshape | Op::Gather | Op::Map(Re | Im) => first.marks.rounded,
+        Op::Map(Conj) => first.marks.rounded.filter(|chop| chop.format().has_negative_zero()),
+        _ => node.marks.rounded,
+    };
+    let mut data = node.over(inputs.iter().map(Formula::node).collect::<Inputs>());
+    data.marks.rounded = rounded;
+    Node::from(data).into()
+}
+
+fn open(step: &Step) -> Formula {
+    match step.operation.kind {
+        Kind::Map(Elementwise::Select) => moves::select(step),
+        Kind::Map(Elementwise::Complex) => moves::from_parts(step),
+        Kind::Map(op) if op.rule() == Rule::Test => moves::test(step, op),
+        Kind::Concat => moves::concat(step),
+        Kind::Convert => moves::convert(step, step.input(0), step.node.dtype),
+        Kind::RoundTo(chop) => moves::round_to(step, chop),
+        Kind::Operand(_) => masks::operand(step).0,
+        Kind::Result => step.finish(step.input(0).to(step.operation.working)),
+
+        Kind::Map(op) => elementwise::map(step, op, step.operands()),
+        Kind::Square => elementwise::power(step, 2),
+        Kind::Power(exponent) => elementwise::power(step, exponent),
+        Kind::Clamp => {
+            let operands = step.operands();
+            elementwise::picked(step, operands[0].clamp(&operands[1], &operands[2]), &operands)
+        }
+        Kind::Arg => {
+            let z = step.operand(0);
+            elementwise::function(step, Elementwise::Atan2, &[z.im(), z.re()])
+        }
+        Kind::NormSqr => elementwise::squared_magnitude(step),
+        Kind::Polar => elementwise::polar(step),
+
+        Kind::Reduce(Combine::Sum) | Kind::Scan(Combine::Sum) => {
+            step.finish(sums::total(step, &Summand::of(step, 0), Along::of(step), step.direction()))
+        }
+        Kind::Scatter(op) => sums::scatter(step, op),
+        Kind::Reduce(combine @ Combine::Prod) | Kind::Scan(combine) => {
+            step.finish(Along::of(step).combined(combine, &step.operand(0).to(step.computing_type())))
+        }
+        // The result is one of the operand's values, so it needs no rounding.
+        Kind::Reduce(combine) => {
+            let (values, _) = masks::operand(step);
+            Along::of(step).combined(combine, &values).known_as(values.marks.rounded).to(step.node.dtype)
+        }
+        Kind::Mean => statistics::mean(step),
+        Kind::Statistic(statistic) => statistics::statistic(step, statistic),
+
+        Kind::Quantize { format, spanned } => scaled::quantize(step, format, spanned),
+        Kind::QuantizeWith(format) => scaled::quantize_with(step, format),
+        Kind::Scales { format, spanned, part } => scaled::scales(step, format, spanned, part),
+    }
+}
