@@ -48,11 +48,9 @@ mod formula;
 
 mod rounding;
 
-mod kernel;
-
 mod plan;
 
-mod exec;
+mod cpu;
 
 mod expr;
 
@@ -71,6 +69,7 @@ mod threads;
 
 mod macros;
 
+pub use cpu::InstructionSet;
 pub use diff::{Blocks, Cost, Derivatives, Elimination, Jacobian, Variables, grad};
 pub use dim::{Dim, DimList};
 pub use dtype::{DType, Element, Float, FloatType};
@@ -83,7 +82,6 @@ pub use expr::{
 pub use format::{Chop, Format, Probability, Rounding, Scaled};
 pub use half::{bf16, f16};
 pub use inspect::{Audit, AuditRow, Explanation, PlanStep, Sweep, SweepRow, sweep};
-pub use kernel::InstructionSet;
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
 pub use precision::{Constants, Precision, ToChop, set_default_dtype};

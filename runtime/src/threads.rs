@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::kernel::InstructionSet;
+use crate::cpu::InstructionSet;
 use crate::precision::{self, Precision};
 
 /// Runs `job` on each item in rayon's current pool, under the settings in force, and gives the results in order.

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::table::write_table;
+use crate::cpu;
 use crate::dtype::DType;
 use crate::error::{Error, Result, blaming};
-use crate::exec;
 use crate::expr::{Expr, settle};
 use crate::plan::Buffer;
 
@@ -66,7 +66,7 @@ fn explain(expr: &Expr) -> Result<Explanation> {
     if root.as_tensor().is_some() {
         return Ok(explanation);
     }
-    let plan = &exec::plan_of(&[root])?.plan;
+    let plan = &cpu::plan_of(&[root])?.plan;
     let temporary = |buffers: &[usize]| {
         buffers
             .iter()

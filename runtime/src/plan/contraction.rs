@@ -2,10 +2,9 @@
 
 use super::import::UNROLLED;
 use super::order::{AxisSet, cheapest, first_axes, members, volume_of};
-use super::values::{Edge, Edges, Op, Program, volume, without_unit_axes};
+use super::values::{Edge, Edges, Op, Pairing, Program, volume, without_unit_axes};
 use crate::dtype::DType;
 use crate::graph::{Combine, Elementwise};
-use crate::kernel::Pairing;
 use crate::limits::MAX_FACTORS;
 use crate::tensor::{AffineMap, Shape};
 

@@ -26,7 +26,7 @@ struct Reading {
 type Readings = SmallVec<[Reading; 1]>;
 
 /// Marks the stored values, and lists the live ones in order. Results that share a kernel are listed together.
-pub(super) fn choose_stored(program: &mut Program) -> Vec<SmallVec<[usize; 1]>> {
+pub(crate) fn choose_stored(program: &mut Program) -> Vec<SmallVec<[usize; 1]>> {
     let costs = fused_costs(&program.values);
     let mut readings = vec![Readings::new(); program.values.len()];
     let mut is_live = vec![false; program.values.len()];

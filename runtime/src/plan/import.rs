@@ -3,8 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::sketch::{Entry, Sketch, word_of};
-use super::tasks::Buffer;
-use super::values::{Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
+use super::values::{Buffer, Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::format::{Chop, ExactOp};
@@ -20,7 +19,7 @@ struct Imported {
     shape: Shape,
 }
 
-pub(super) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
+pub(crate) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
     let mut program = Program { frugal, values: Vec::with_capacity(sketch.entries.len() + 2), ..Program::default() };
     let mut nodes: Vec<Imported> = Vec::with_capacity(sketch.entries.len());
     let mut sources = FxHashMap::default();

@@ -1,12 +1,12 @@
 //! The order in which to multiply the factors of a contraction.
 
 /// A bit per axis of a domain.
-pub(super) type AxisSet = u128;
+pub(crate) type AxisSet = u128;
 
 /// Up to this many factors, every order is tried.
 const EXHAUSTIVE: usize = 8;
 
-pub(super) fn members(mut set: AxisSet) -> impl Iterator<Item = usize> + Clone {
+pub(crate) fn members(mut set: AxisSet) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let axis = (set != 0).then(|| set.trailing_zeros() as usize)?;
         set &= set - 1;
@@ -14,16 +14,16 @@ pub(super) fn members(mut set: AxisSet) -> impl Iterator<Item = usize> + Clone {
     })
 }
 
-pub(super) fn first_axes(count: usize) -> AxisSet {
+pub(crate) fn first_axes(count: usize) -> AxisSet {
     !AxisSet::MAX.unbounded_shl(count as u32)
 }
 
-pub(super) fn volume_of(set: AxisSet, domain: &[usize]) -> f64 {
+pub(crate) fn volume_of(set: AxisSet, domain: &[usize]) -> f64 {
     members(set).map(|axis| domain[axis] as f64).product()
 }
 
 /// Pairs to multiply, in order. Each product takes the next number after the factors.
-pub(super) fn cheapest(factors: &[AxisSet], kept: AxisSet, domain: &[usize]) -> Vec<(usize, usize)> {
+pub(crate) fn cheapest(factors: &[AxisSet], kept: AxisSet, domain: &[usize]) -> Vec<(usize, usize)> {
     if factors.len() <= EXHAUSTIVE { exhaustive(factors, kept, domain) } else { greedy(factors, kept, domain) }
 }
 

@@ -12,17 +12,17 @@ use crate::limits::check_rank;
 use crate::tensor::{AffineMap, Levels, Shape, Strides};
 
 pub(crate) struct Sketch {
-    pub(super) entries: Vec<Entry>,
-    pub(super) roots: Vec<usize>,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) roots: Vec<usize>,
     /// The strides at which the one root is left; if `None`, the roots are left in new buffers.
-    pub(super) destination: Option<Strides>,
+    pub(crate) destination: Option<Strides>,
     /// The streams whose keys follow the graph's own parameters. A `key` here is the number of a parameter, from 1.
     pub streams: Vec<Draws>,
     stream_slots: FxHashMap<Draws, u32>,
     parameters: usize,
 }
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub op: Op,
     pub dtype: DType,
     pub shape: Shape,

@@ -2,18 +2,45 @@
 
 use smallvec::SmallVec;
 
-use super::tasks::Buffer;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::format::{Chop, ExactOp};
 use crate::graph::{Check, Elementwise, Fold, Update};
-use crate::kernel::Pairing;
 use crate::limits::element_count;
 use crate::tensor::{AffineMap, Shape, Strides, row_major};
 
+/// What is summed over the shared axis, for each pair of a row and a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pairing {
+    /// `a * b`, with either conjugated.
+    Product { conjugate: [bool; 2] },
+    /// `|a - b|`.
+    Distance,
+    /// `(a - b)²`.
+    SquaredDistance,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Buffer {
+    Source(usize),
+    Parameters,
+    Literals,
+    /// Address 0, for counters.
+    Nothing,
+    /// The memory that an assignment writes.
+    Destination,
+    Heap(usize),
+    /// This offset in the evaluation's small temporaries.
+    Arena(usize),
+    /// This offset in the temporaries of one block.
+    Local(usize),
+    /// A temporary that the planner has yet to place.
+    Unplaced,
+}
+
 /// A `key` is the number of a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Op {
+pub(crate) enum Op {
     // These five are only in sketches; importing turns them into edges and `Memory`.
     Source(u32),
     Parameter(u32),
@@ -88,7 +115,7 @@ impl Op {
 
 /// A value, read at affine functions of the reader's domain.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Edge {
+pub(crate) struct Edge {
     pub value: usize,
     pub map: AffineMap,
 }
@@ -99,9 +126,9 @@ impl Edge {
     }
 }
 
-pub(super) type Edges = SmallVec<[Edge; 2]>;
+pub(crate) type Edges = SmallVec<[Edge; 2]>;
 
-pub(super) struct Value {
+pub(crate) struct Value {
     pub op: Op,
     pub dtype: DType,
     pub shape: Shape,
@@ -127,7 +154,7 @@ impl Value {
 
 /// Where a stored value lies, in elements.
 #[derive(Clone, Debug)]
-pub(super) struct Home {
+pub(crate) struct Home {
     pub buffer: Buffer,
     pub offset: isize,
     pub strides: Strides,
@@ -142,7 +169,7 @@ impl Home {
 }
 
 #[derive(Default)]
-pub(super) struct Program {
+pub(crate) struct Program {
     /// Inputs come before their readers, but for packs that `steps` adds.
     pub values: Vec<Value>,
     /// The values that the roots are, or are stored by.
@@ -160,22 +187,22 @@ pub(super) struct Program {
 }
 
 /// A count of elements, which may be far past any integer for a value that is never stored.
-pub(super) fn volume(sizes: &[usize]) -> f64 {
+pub(crate) fn volume(sizes: &[usize]) -> f64 {
     sizes.iter().map(|&size| size as f64).product()
 }
 
 /// The map that reads each axis at itself. Axes of size 1 are left out of every map.
-pub(super) fn identity(sizes: &[usize]) -> AffineMap {
+pub(crate) fn identity(sizes: &[usize]) -> AffineMap {
     without_unit_axes(AffineMap::from_axes(0..sizes.len()), sizes)
 }
 
-pub(super) fn without_unit_axes(mut map: AffineMap, sizes: &[usize]) -> AffineMap {
+pub(crate) fn without_unit_axes(mut map: AffineMap, sizes: &[usize]) -> AffineMap {
     map.links.retain(|link| sizes[usize::from(link.target)] != 1 && link.step != 0);
     map
 }
 
 /// The map from a strided layout onto flat memory.
-pub(super) fn flat_map(offset: isize, strides: &[isize], sizes: &[usize]) -> AffineMap {
+pub(crate) fn flat_map(offset: isize, strides: &[isize], sizes: &[usize]) -> AffineMap {
     let mut map = AffineMap::origin(1);
     map.offsets[0] = offset as i64;
     strides.iter().enumerate().for_each(|(axis, &stride)| map.link(0, axis, stride as i64));

@@ -3,8 +3,8 @@
 use std::panic::Location;
 
 use super::types::{cast, settled_type};
+use crate::cpu;
 use crate::error::{Result, error};
-use crate::exec;
 use crate::graph::{Context, FrameId, Node, Op};
 use crate::tensor::Tensor;
 
@@ -34,6 +34,6 @@ pub(crate) fn evaluate(node: Node, frames: &[FrameId]) -> Result<Tensor> {
 #[inline]
 pub(crate) fn materialize(node: Node, frames: &[FrameId]) -> Result<Tensor> {
     let mut output = None;
-    exec::evaluate(std::slice::from_ref(&node), frames, |tensor| output = Some(tensor))?;
+    cpu::evaluate(std::slice::from_ref(&node), frames, |tensor| output = Some(tensor))?;
     output.ok_or_else(|| error!(Invalid, "an evaluation gave no result"))
 }

@@ -4,8 +4,8 @@ use super::expression::Expr;
 use super::frame::Frame;
 use super::items::ToItem;
 use super::source::Operand;
+use crate::cpu;
 use crate::error::{Result, blaming};
-use crate::exec;
 use crate::expr::axes::for_tuples;
 use crate::expr::nodes::item::Item;
 use crate::expr::nodes::{evaluate, settle};
@@ -49,7 +49,7 @@ pub(crate) fn evaluate_all(exprs: impl IntoIterator<Item = Expr>, frames: &[Fram
     let nodes = exprs.into_iter().map(|expr| expr.into_node().map(settle)).collect::<Result<Vec<_>>>()?;
     let pending: Vec<Node> = nodes.iter().filter(|node| node.as_tensor().is_none()).cloned().collect();
     let mut computed = std::collections::VecDeque::new();
-    exec::evaluate(&pending, frames, |tensor| computed.push_back(tensor))?;
+    cpu::evaluate(&pending, frames, |tensor| computed.push_back(tensor))?;
     Ok(nodes.iter().filter_map(|node| node.as_tensor().or_else(|| computed.pop_front())).collect())
 }
 

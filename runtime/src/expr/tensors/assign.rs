@@ -19,7 +19,7 @@ use crate::graph::{
 };
 use crate::precision::{Precision, Settings};
 use crate::tensor::{AffineMap, Levels, is_one_to_one};
-use crate::{exec, rounding};
+use crate::{cpu, rounding};
 
 /// An assignment operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,7 +165,7 @@ impl Writer<'_> {
         };
         let Op::Leaf(leaf) = &written.op else { return Err(error!(Invalid, "this target cannot be written")) };
         // SAFETY: the leaf is a one-to-one part of the caller's memory, and `result` reads it only where it writes.
-        unsafe { exec::evaluate_into(&result, leaf.address, &leaf.strides, self.frames) }
+        unsafe { cpu::evaluate_into(&result, leaf.address, &leaf.strides, self.frames) }
     }
 
     fn elementwise(&self) -> Option<Elementwise> {

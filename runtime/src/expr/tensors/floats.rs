@@ -31,5 +31,5 @@ fn round_in_place(chop: Chop, address: isize, len: usize, dtype: DType) -> Resul
     let old = frame.leaf(address, crate::tensor::Levels::positional(&[len]), [1].into_iter().collect(), dtype)?;
     let new = cast(&rounded(old, chop, site), dtype, Context::here(site));
     // SAFETY: the caller holds `&mut` to the slice, and each element is read only where it is written.
-    unsafe { crate::exec::evaluate_into(&new, address, &[1], frame.ids()) }
+    unsafe { crate::cpu::evaluate_into(&new, address, &[1], frame.ids()) }
 }

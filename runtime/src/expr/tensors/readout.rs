@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use ndarray::ArrayD;
 
+use crate::cpu;
 use crate::dtype::{DType, Element};
 use crate::error::{Result, blaming, ensure, error};
-use crate::exec;
 use crate::expr::nodes::materialize;
 use crate::expr::nodes::types::cast;
 use crate::expr::operands::Value;
@@ -50,7 +50,7 @@ impl Tensor {
         }
         let converted = cast(&self.expr().into_node()?, dtype, Context::here(std::panic::Location::caller()).plain());
         // SAFETY: the caller vouches for the address, which is apart from the tensor.
-        unsafe { exec::evaluate_into(&converted, address, &row_major(self.shape()), &[]) }
+        unsafe { cpu::evaluate_into(&converted, address, &row_major(self.shape()), &[]) }
     }
 
     /// The only value, converted as by [`to`](crate::Math::to).

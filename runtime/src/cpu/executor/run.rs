@@ -1,0 +1,207 @@
+//! Runs the groups of a plan in order, and the blocks of each group in parallel.
+
+use smallvec::SmallVec;
+
+use super::bindings::Bindings;
+use super::nest;
+use super::parallel::for_each_range;
+use super::scratch::Scratch;
+use crate::cpu::kernels::{Faults, InstructionSet, Isa, Sorter, Span, multiply};
+use crate::cpu::schedule::{Group, Operand, Plan, Product, Sort, Task, Work};
+use crate::error::{Error, Result, error};
+use crate::graph::Check;
+use crate::plan::Buffer;
+use crate::tensor::Block;
+
+/// What the tasks of one evaluation share.
+pub(super) struct Context<'a> {
+    pub isa: Isa,
+    pub faults: Faults,
+    plan: &'a Plan,
+    bindings: &'a Bindings,
+    destination: isize,
+    arena: isize,
+    heap: SmallVec<[Option<Block>; 2]>,
+}
+
+/// One block of a group, and the address of its temporaries.
+#[derive(Clone, Copy)]
+pub(super) struct Position<'a> {
+    indices: &'a [usize],
+    local: isize,
+    /// Whether there are blocks enough to keep the threads busy.
+    is_one_of_many: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Done,
+    /// A quick formula has overflowed, and there are no outputs.
+    Overflowed,
+}
+
+/// Runs `plan`, and gives `take` the block of each output.
+///
+/// # Safety
+/// The sources and the destination must be live, and laid out as in the plan's sketch.
+#[inline]
+pub(super) unsafe fn run(
+    plan: &Plan,
+    bindings: &Bindings,
+    destination: isize,
+    mut take: impl FnMut(Block) -> Result<()>,
+) -> Result<Outcome> {
+    let arena = Scratch::new(plan.arena)?;
+    let (isa, mut heap) = (InstructionSet::current().0, SmallVec::new());
+    plan.heap.iter().for_each(|_| heap.push(None));
+    let mut context =
+        Context { isa, faults: Faults::default(), plan, bindings, destination, arena: arena.address(), heap };
+    for group in &plan.groups {
+        for &buffer in &group.allocated {
+            context.heap[buffer] = Some(Block::new(plan.heap[buffer])?);
+        }
+        // SAFETY: the buffers that the group uses are allocated, and the caller vouches for the others.
+        unsafe { context.run_group(group)? };
+        if let Some((number, value)) = context.faults.take() {
+            // The checks that `rounding` adds have no number.
+            let Some(position) = number.checked_sub(1) else { return Ok(Outcome::Overflowed) };
+            let (check, site) = bindings.checks[position as usize];
+            return Err(fault(check, value).at(site));
+        }
+        group.freed.iter().for_each(|&buffer| context.heap[buffer] = None);
+    }
+    for output in &plan.outputs {
+        if let Buffer::Heap(buffer) = *output {
+            // No task writes an empty output.
+            take(context.heap[buffer].take().map_or_else(|| Block::new(0), Ok)?)?;
+        }
+    }
+    Ok(Outcome::Done)
+}
+
+#[cold]
+fn fault(check: Check, value: i64) -> Error {
+    match check {
+        Check::Index { len } => {
+            error!(OutOfBounds, "the index {value} is outside 0..{len}; use `wrap`, `clamp` or `pad`")
+        }
+        Check::Fits(dtype) => error!(Arithmetic, "{value} does not fit in {dtype}; use `to` if it should wrap"),
+        Check::Finite => error!(Arithmetic, "a value is not finite"),
+        Check::Divisor => error!(Arithmetic, "integer division by zero"),
+        Check::Exponent => error!(Arithmetic, "an integer has no power {value}; convert it to a float with `to`"),
+    }
+}
+
+/// The index along each of `sizes` of the entry `number`, in row-major order.
+fn unravel(mut number: usize, sizes: impl DoubleEndedIterator<Item = usize>) -> SmallVec<[usize; 4]> {
+    let mut indices: SmallVec<[usize; 4]> = sizes.rev().map(|size| (number % size, number /= size).0).collect();
+    indices.reverse();
+    indices
+}
+
+/// The offsets of entry `number` of a batch.
+fn offsets<const N: usize>(number: usize, batch: &[(usize, [isize; N])]) -> [isize; N] {
+    let indices = unravel(number, batch.iter().map(|axis| axis.0));
+    std::array::from_fn(|k| batch.iter().zip(&indices).map(|(axis, &index)| axis.1[k] * index as isize).sum())
+}
+
+impl Context<'_> {
+    #[inline]
+    pub fn address(&self, operand: &Operand, position: Position) -> isize {
+        let base = match operand.buffer {
+            Buffer::Source(slot) => self.bindings.sources[slot],
+            Buffer::Parameters => self.bindings.parameters.as_ptr() as isize,
+            Buffer::Literals => self.plan.literals.as_ptr() as isize,
+            Buffer::Destination => self.destination,
+            Buffer::Heap(buffer) => self.heap[buffer].as_ref().map_or(0, Block::address),
+            Buffer::Arena(offset) => self.arena + offset as isize,
+            Buffer::Local(offset) => position.local + offset as isize,
+            Buffer::Nothing | Buffer::Unplaced => 0,
+        };
+        let shifts =
+            position.indices.iter().zip(&operand.shifts).map(|(&index, shift)| shift.wrapping_mul(index as isize));
+        shifts.fold(base.wrapping_add(operand.offset), isize::wrapping_add)
+    }
+
+    #[inline]
+    unsafe fn run_group(&self, group: &Group) -> Result<()> {
+        let run_all = |tasks: &[Task], position: Position| {
+            // SAFETY: the caller's contract is passed on. Blocks write apart from each other.
+            tasks.iter().try_for_each(|task| unsafe { self.run_task(task, position) })
+        };
+        if group.blocks.is_empty() {
+            return run_all(&group.tasks, Position { indices: &[], local: 0, is_one_of_many: false });
+        }
+        let count: usize = group.blocks.iter().product();
+        let cycles = group.tasks.iter().map(|task| task.cost).sum::<f64>() * count as f64;
+        let is_one_of_many = count >= 2 * rayon::current_num_threads();
+        for_each_range(count, cycles, |blocks| {
+            let local = Scratch::new(group.local_bytes)?;
+            blocks.into_iter().try_for_each(|number| {
+                let indices = unravel(number, group.blocks.iter().copied());
+                let is_short = indices.last().map(|index| index + 1) == group.blocks.last().copied();
+                let tasks = group.short_tasks.as_ref().filter(|_| is_short).unwrap_or(&group.tasks);
+                run_all(tasks, Position { indices: &indices, local: local.address(), is_one_of_many })
+            })
+        })
+    }
+
+    #[inline]
+    unsafe fn run_task(&self, task: &Task, position: Position) -> Result<()> {
+        let cycles = if position.is_one_of_many { 0.0 } else { task.cost };
+        let address = |operand: usize| self.address(&task.operands[operand], position);
+        // SAFETY: the caller's contract is passed on.
+        unsafe {
+            match &task.work {
+                Work::Nest(nest) => nest::run(self, task, nest, position, cycles),
+                Work::Product(product) => {
+                    let starts = if product.swapped { [1, 0, 2] } else { [0, 1, 2] }.map(address);
+                    self.run_product(product, starts, cycles)
+                }
+                Work::Sort(sort) => run_sort(sort, [0, 1].map(address), cycles),
+            }
+        }
+    }
+
+    unsafe fn run_product(&self, product: &Product, starts: [isize; 3], cycles: f64) -> Result<()> {
+        let &Product { pairing, dtype, matrices: whole, piece: [rows, columns], ref batch, .. } = product;
+        let across = whole.columns.div_ceil(columns);
+        let pieces = whole.rows.div_ceil(rows) * across;
+        let (fastest, strides) = batch.last().copied().unwrap_or((1, [0; 3]));
+        for_each_range(pieces * batch.iter().map(|axis| axis.0).product::<usize>(), cycles, |range| {
+            let mut next = range.start;
+            while next < range.end {
+                let (entry, row, column) = (next / pieces, next % pieces / across * rows, next % across * columns);
+                let mut piece = whole;
+                (piece.rows, piece.columns) = (rows.min(whole.rows - row), columns.min(whole.columns - column));
+                let corner = [whole.left.at(row, 0), whole.right.at(0, column), whole.output.at(row, column)];
+                let piece = piece.shifted(starts, 1).shifted(corner, 1).shifted(offsets(entry, batch), 1);
+                // Whole small matrices go to the kernel many at a time.
+                let count = if pieces == 1 { (fastest - entry % fastest).min(range.end - next) } else { 1 };
+                // SAFETY: the pieces lie inside the caller's matrices, and no two share an output.
+                unsafe { multiply(self.isa, pairing, dtype, piece, count, strides) };
+                next += count;
+            }
+            Ok(())
+        })
+    }
+}
+
+unsafe fn run_sort(sort: &Sort, starts: [isize; 2], cycles: f64) -> Result<()> {
+    for_each_range(sort.batch.iter().map(|axis| axis.0).product(), cycles, |rows| {
+        let mut sorter = Sorter::new(sort.keys, sort.rows[0].0)?;
+        let ((fastest, strides), mut offsets, mut left) =
+            (sort.batch.last().copied().unwrap_or((1, [0; 2])), [0; 2], 0);
+        for row in rows {
+            // Short rows cannot afford a division each.
+            (offsets, left) = match left {
+                0 => (self::offsets(row, &sort.batch), fastest - 1 - row % fastest),
+                _ => ([offsets[0] + strides[0], offsets[1] + strides[1]], left - 1),
+            };
+            let [values, output] = [0, 1].map(|k| Span::new(starts[k] + offsets[k], 0, sort.rows[k].1));
+            // SAFETY: the row lies inside the caller's operands, and no two share an output.
+            unsafe { sorter.sort(values, sort.rows[0].0, output, sort.rows[1].0, sort.descending) };
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,83 @@
+//! Checks on values. A kernel cannot stop halfway, so it notes a fault and goes on safely.
+
+use std::cell::Cell;
+use std::sync::{Mutex, PoisonError};
+
+use fearless_simd::prelude::*;
+
+use crate::cpu::kernels::lanes::vector::{Lane, map_vectors, read, splat, with_real};
+use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
+use crate::dtype::DType;
+use crate::graph::Check;
+
+/// The least failing check and value of an evaluation, which is the same for any thread count.
+#[derive(Default)]
+pub(crate) struct Faults(Mutex<Option<(u32, i64)>>);
+
+impl Faults {
+    fn report(&self, number: u32, value: i64) {
+        let mut least = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *least = Some(least.map_or((number, value), |earlier| earlier.min((number, value))));
+    }
+
+    /// The number of the check that failed, and a value that failed it.
+    pub fn take(&mut self) -> Option<(u32, i64)> {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+pub(crate) unsafe fn check_finite(isa: Isa, dtype: DType, number: u32, faults: &Faults, tile: Tile, spans: [Span; 2]) {
+    let is_finite = with_real!(dtype, T => dispatch!(isa, simd => {
+        // Anything times 0 is 0, unless it is not finite.
+        let zero: <T as Lane>::Vector<S> = splat(simd, 0.0);
+        let total = Cell::new(zero);
+        // SAFETY: the caller's contract is passed on.
+        unsafe {
+            map_vectors(simd, tile, [spans[0]], [spans[1]], #[inline(always)] |[x]: [<T as Lane>::Vector<S>; 1]| {
+                total.set(total.get() + x * zero);
+                [x]
+            });
+        }
+        total.get().simd_eq(zero).all_true()
+    }));
+    if !is_finite {
+        faults.report(number, 0);
+    }
+}
+
+pub(crate) unsafe fn check(
+    isa: Isa,
+    check: Check,
+    number: u32,
+    faults: &Faults,
+    tile: Tile,
+    [input, output]: [Span; 2],
+) {
+    // What passes is a range, which for divisors wraps around from 1 to -1.
+    let (first, last) = match check {
+        Check::Index { len: 0 } => (0, 0),
+        Check::Index { len } => (0, len as i64 - 1),
+        Check::Fits(dtype) => dtype.range(),
+        Check::Divisor => (1, -1),
+        Check::Exponent | Check::Finite => (0, i64::MAX),
+    };
+    let none_pass = check == Check::Index { len: 0 };
+    let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);
+    // The zeros that fill a short vector may raise a false alarm.
+    let may_have_failed = dispatch!(isa, simd => {
+        let furthest = Cell::new(<S as Simd>::u64s::splat(simd, 0));
+        // SAFETY: the caller's contract is passed on.
+        unsafe {
+            map_vectors(simd, tile, [input], [output], #[inline(always)] |[x]: [<S as Simd>::u64s; 1]| {
+                furthest.set(furthest.get().max(x - first as u64));
+                [x]
+            });
+        }
+        none_pass || furthest.get().reduce_max() > last.wrapping_sub(first) as u64
+    });
+    if may_have_failed {
+        // SAFETY: the positions are inside the tile.
+        let values = tile.rows().flat_map(|row| (0..tile.len).map(move |k| unsafe { read(output.at(row, k)) }));
+        values.filter(|&x| fails(x)).min().into_iter().for_each(|least| faults.report(number, least));
+    }
+}

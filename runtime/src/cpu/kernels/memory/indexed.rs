@@ -1,0 +1,338 @@
+//! Gathers and scatters. An index outside its axis has been reported already, and is clamped here.
+
+use std::ops::{Add, Mul, Range};
+
+use fearless_simd::prelude::*;
+use num_complex::{Complex32, Complex64};
+
+use super::moves::with_size;
+use crate::cpu::kernels::functions::complex;
+use crate::cpu::kernels::lanes::vector::{Lane, load, prefetch, read, store, with_lane, write};
+use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
+use crate::cpu::kernels::reductions::rows::{identity, of_vectors};
+use crate::cpu::kernels::rounding::exact;
+use crate::dtype::DType;
+use crate::format::ExactOp;
+use crate::graph::{Combine, Update};
+
+/// How many picked rows are on their way into cache at once.
+const ROWS_AHEAD: usize = 16;
+
+/// The axes that indices pick along, and the spans of the indices.
+#[derive(Clone, Copy)]
+struct Picks<'a> {
+    axes: &'a [(isize, usize)],
+    indices: Spans<'a>,
+}
+
+impl<'a> Picks<'a> {
+    fn new(axes: &'a [(isize, usize)], spans: Spans<'a>, first: usize) -> Self {
+        Self { axes, indices: Spans { slots: &spans.slots[first..], ..spans } }
+    }
+
+    /// Whether a row of the tile is one run of the indexed tensor.
+    fn picks_rows(self, indexed: Span, size: usize) -> bool {
+        indexed.step == size as isize && (0..self.axes.len()).all(|axis| self.indices.get(axis).step == 0)
+    }
+
+    /// Calls `visit` with the first of each run of elements of one row, and the bytes that their indices add.
+    #[inline(always)]
+    unsafe fn each_run(
+        self,
+        span_of: impl Fn(usize) -> Span,
+        positions: Range<usize>,
+        mut visit: impl FnMut(usize, &[isize]),
+    ) {
+        const CHUNK: usize = 64;
+        let mut offsets = [0; CHUNK];
+        for first in positions.clone().step_by(CHUNK) {
+            let offsets = &mut offsets[..CHUNK.min(positions.end - first)];
+            for (axis, &(stride, len)) in self.axes.iter().enumerate() {
+                let (span, keeps) = (span_of(axis), -isize::from(axis > 0));
+                let add = |offset: &mut isize, index: u64| {
+                    *offset = (*offset & keeps) + index.min(len as u64 - 1) as isize * stride
+                };
+                // SAFETY: the caller vouches for the positions.
+                unsafe {
+                    match span.step {
+                        8 => offsets
+                            .iter_mut()
+                            .enumerate()
+                            .for_each(|(k, offset)| add(offset, (span.at(0, first) as *const u64).add(k).read())),
+                        _ => offsets
+                            .iter_mut()
+                            .enumerate()
+                            .for_each(|(k, offset)| add(offset, read(span.at(0, first + k)))),
+                    }
+                }
+            }
+            visit(first, offsets);
+        }
+    }
+
+    /// Calls `visit` with the first of each run of rows, and the offset of each.
+    #[inline(always)]
+    unsafe fn each_row(self, tile: Tile, visit: impl FnMut(usize, &[isize])) {
+        // SAFETY: the caller vouches for the tile.
+        unsafe { self.each_run(|axis| self.indices.get(axis).transposed(), tile.rows(), visit) }
+    }
+
+    /// Calls `visit` with each position of the tile, in order, and its offset.
+    #[inline(always)]
+    unsafe fn each(self, tile: Tile, mut visit: impl FnMut(usize, usize, isize)) {
+        for row in tile.rows() {
+            let along_row = |axis: usize| Span { start: self.indices.get(axis).at(row, 0), ..self.indices.get(axis) };
+            // SAFETY: the caller vouches for the tile.
+            unsafe {
+                self.each_run(
+                    along_row,
+                    0..tile.len,
+                    #[inline(always)]
+                    |first, offsets| (first..).zip(offsets).for_each(|(k, &offset)| visit(row, k, offset)),
+                )
+            };
+        }
+    }
+}
+
+pub(crate) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
+    let (source, output, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
+    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
+    unsafe {
+        if picks.picks_rows(source, size) {
+            let bytes = tile.len * size;
+            picks.each_row(tile, |first, offsets| {
+                for (row, offset) in (first..).zip(offsets) {
+                    offsets
+                        .get(row - first + ROWS_AHEAD)
+                        .into_iter()
+                        .for_each(|later| prefetch(source.at(row + ROWS_AHEAD, 0) + later, bytes.min(512)));
+                    (output.at(row, 0) as *mut u8).copy_from((source.at(row, 0) + offset) as *const u8, bytes);
+                }
+            });
+        } else {
+            with_size!(size, T => dispatch!(isa, _ => {
+                picks.each(tile, #[inline(always)] |row, k, offset| write::<T>(output.at(row, k), read(source.at(row, k) + offset)));
+            }));
+        }
+    }
+}
+
+/// Combines the rows of a tile into one row of totals, which stay in registers meanwhile. The rows are picked by
+/// indices, if there are any, and are dense. With `cell_strides`, it starts the totals itself, for each of the cells.
+pub(crate) unsafe fn reduce_columns(
+    isa: Isa,
+    combine: Combine,
+    dtype: DType,
+    (picked, cell_strides): (&[(isize, usize)], &[isize]),
+    tile: Tile,
+    spans: Spans,
+) {
+    let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(picked, spans, 1));
+    let stride = |position: usize| cell_strides.get(position).copied().unwrap_or(0);
+    let (source_stride, totals_stride) = (stride(0), stride(spans.slots.len() - 1));
+    let mut following = [0; ROWS_AHEAD];
+    macro_rules! combining {
+        ($combine:expr) => {
+            with_lane!(dtype, T => dispatch!(isa, simd => for cell in 0..tile.cells as isize {
+                let indices = |axis: usize, cell: isize| {
+                    let span = picks.indices.get(axis).transposed();
+                    Span { start: span.start + cell * stride(1 + axis), ..span }
+                };
+                // The first rows of the next cell are fetched during the last of this one.
+                let is_followed = picks.axes.len() == 1 && cell + 1 < tile.cells as isize;
+                let following = &mut following[..if is_followed { tile.end.min(ROWS_AHEAD) } else { 0 }];
+                if is_followed {
+                    let (next, bytes) = (indices(0, cell + 1), picks.axes[0].0);
+                    (0..).zip(&mut *following).for_each(|(row, offset)| *offset = read::<isize>(next.at(0, row)).wrapping_mul(bytes));
+                }
+                picks.each_run(|axis| indices(axis, cell), tile.rows(), #[inline(always)] |first, offsets| {
+                    let following = if first + offsets.len() == tile.end { &following[..] } else { &[] };
+                    let source = Span { start: source.at(first, 0) + cell * source_stride, ..source };
+                    let totals = (totals.start + cell * totals_stride, first > 0 || cell_strides.is_empty());
+                    combine_rows::<S, T>(simd, $combine, source, [offsets, following], totals, tile.len);
+                });
+            }))
+        };
+    }
+    // SAFETY: the caller vouches for the tile in each cell, and for the picked axes from each of its rows.
+    unsafe { if combine == Combine::Sum { combining!(Combine::Sum) } else { combining!(combine) } }
+}
+
+#[inline(always)]
+unsafe fn combine_rows<S: Simd, T: Lane>(
+    simd: S,
+    combine: Combine,
+    source: Span,
+    [offsets, following]: [&[isize]; 2],
+    (totals, is_started): (isize, bool),
+    len: usize,
+) {
+    let (lanes, mut column, lead) = (T::Vector::<S>::LEN, 0, offsets.len().min(ROWS_AHEAD));
+    macro_rules! vectors {
+        ($count:literal, $count_left:expr) => {{
+            let left = |k: usize| usize::saturating_sub($count_left, k * lanes);
+            let at = |start: isize, k: usize| start + ((column + k * lanes) * size_of::<T>()) as isize;
+            let mut held = [T::Vector::<S>::splat(simd, identity(combine)); $count];
+            // SAFETY: the caller vouches for `len` elements of the totals and of each row.
+            unsafe {
+                for (row, offset) in offsets.iter().enumerate() {
+                    let start = source.at(row, 0) + offset;
+                    let later = offsets.get(row + lead).or_else(|| following.get(row + lead - offsets.len()));
+                    if let Some(&later) = later.filter(|_| source.row == 0) {
+                        prefetch(at(source.start, 0).wrapping_add(later), $count * size_of::<T::Vector<S>>());
+                    }
+                    source.look_ahead(at(start, 0), $count * size_of::<T::Vector<S>>());
+                    for (k, total) in held.iter_mut().enumerate() {
+                        *total = of_vectors(combine, *total, load(simd, at(start, k), left(k)));
+                    }
+                }
+                // The earlier total comes last, so that it is rounded once and not for each row.
+                for (k, mut total) in held.into_iter().enumerate() {
+                    if is_started {
+                        total = of_vectors(combine, load(simd, at(totals, k), left(k)), total);
+                    }
+                    store(at(totals, k), left(k), total);
+                }
+            }
+            column += $count * lanes;
+        }};
+    }
+    while column + 8 * lanes <= len {
+        vectors!(8, 8 * lanes);
+    }
+    // Several vectors at once hide the latency of each step, even if the last of them are short or empty.
+    while column + lanes < len {
+        vectors!(4, len - column);
+    }
+    while column < len {
+        vectors!(1, len - column);
+    }
+}
+
+pub(crate) unsafe fn scatter(
+    isa: Isa,
+    update: Update,
+    dtype: DType,
+    axes: &[(isize, usize)],
+    tile: Tile,
+    spans: Spans,
+) {
+    let ([values, draws], target, picks) = (spans.first(), spans.last(), Picks::new(axes, spans, 2));
+    let by_rows = picks.picks_rows(target, dtype.size());
+    macro_rules! each {
+        ($type:ty, $combine:expr) => {
+            dispatch!(isa, _ => update_each::<$type, $type>(picks, tile, values, target, by_rows && values.step != 0, $combine))
+        };
+    }
+    let quotient = |a: Complex64, b: Complex64| {
+        let [re, im] = complex::scaled_div([a.re, a.im, b.re, b.im]);
+        Complex64::new(re, im)
+    };
+    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
+    unsafe {
+        match (update, dtype) {
+            (Update::Set, _) => with_size!(dtype.size(), T => each!(T, |_, new| new)),
+            (Update::RoundedAdd(chop), _) => {
+                let add = |row, k, offset: isize, len| {
+                    let [total, value, draw] =
+                        [target, values, draws].map(|span| Span { start: span.at(row, k), ..span });
+                    let total = Span { start: total.start + offset, step: dtype.size() as isize, ..total };
+                    exact::compute_spans(
+                        isa,
+                        ExactOp::Add,
+                        chop,
+                        dtype,
+                        Tile::new(1, len),
+                        [total, value, value, draw],
+                        total,
+                    );
+                };
+                if by_rows {
+                    picks.each_row(tile, |first, offsets| {
+                        (first..).zip(offsets).for_each(|(row, &offset)| add(row, 0, offset, tile.len))
+                    });
+                } else {
+                    picks.each(tile, |row, k, offset| add(row, k, offset, 1));
+                }
+            }
+            (Update::Add, DType::I64) => each!(i64, i64::wrapping_add),
+            (Update::Add, DType::F32) => each!(f32, Add::add),
+            (Update::Add, DType::F64) => each!(f64, Add::add),
+            (Update::Add, DType::C64) => each!(Complex32, Add::add),
+            (Update::Add, _) => each!(Complex64, Add::add),
+            (Update::Mul, DType::I64) => each!(i64, i64::wrapping_mul),
+            (Update::Mul, DType::F32) => each!(f32, Mul::mul),
+            (Update::Mul, DType::F64) => each!(f64, Mul::mul),
+            (Update::Mul, DType::C64) => each!(Complex32, Mul::mul),
+            (Update::Mul, _) => each!(Complex64, Mul::mul),
+            (Update::Div, DType::F32) => each!(f32, |a, b| a / b),
+            (Update::Div, DType::F64) => each!(f64, |a, b| a / b),
+            (Update::Div, DType::C64) => each!(Complex32, |a, b| {
+                let wide = quotient(Complex64::new(a.re.into(), a.im.into()), Complex64::new(b.re.into(), b.im.into()));
+                Complex32::new(wide.re as f32, wide.im as f32)
+            }),
+            (Update::Div, _) => each!(Complex64, quotient),
+        }
+    }
+}
+
+pub(crate) unsafe fn scatter_wide(isa: Isa, dtype: DType, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
+    let (values, target, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 2));
+    let by_rows = picks.picks_rows(target, 2 * dtype.size()) && values.step != 0;
+    let add_real = |sum: f64, x: f32| sum + f64::from(x);
+    let add_complex = |sum: Complex64, z: Complex32| sum + Complex64::new(z.re.into(), z.im.into());
+    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
+    unsafe {
+        if dtype.is_complex() {
+            dispatch!(isa, _ => update_each(picks, tile, values, target, by_rows, add_complex));
+        } else {
+            dispatch!(isa, _ => update_each(picks, tile, values, target, by_rows, add_real));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn update_each<T: Copy, U: Copy>(
+    picks: Picks,
+    tile: Tile,
+    values: Span,
+    target: Span,
+    by_rows: bool,
+    combine: impl Fn(T, U) -> T,
+) {
+    const CHUNK: usize = 16;
+    // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
+    unsafe {
+        if !by_rows {
+            return picks.each(
+                tile,
+                #[inline(always)]
+                |row, k, offset| {
+                    let at = target.at(row, k) + offset;
+                    write(at, combine(read(at), read(values.at(row, k))));
+                },
+            );
+        }
+        picks.each_row(
+            tile,
+            #[inline(always)]
+            |first, offsets| {
+                for (row, offset) in (first..).zip(offsets) {
+                    let (totals, values) = ((target.at(row, 0) + offset) as *mut T, values.at(row, 0) as *const U);
+                    prefetch(values as isize + 4096, size_of::<U>() * tile.len.min(256));
+                    // Whole arrays become vectors with no test of whether the two overlap.
+                    let whole = tile.len / CHUNK * CHUNK;
+                    for k in (0..whole).step_by(CHUNK) {
+                        let (mut old, new) =
+                            (totals.add(k).cast::<[T; CHUNK]>().read(), values.add(k).cast::<[U; CHUNK]>().read());
+                        (0..CHUNK).for_each(|k| old[k] = combine(old[k], new[k]));
+                        totals.add(k).cast::<[T; CHUNK]>().write(old);
+                    }
+                    (whole..tile.len)
+                        .for_each(|k| totals.add(k).write(combine(totals.add(k).read(), values.add(k).read())));
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,4 @@
+//! Copies, gathers and scatters.
+
+pub(super) mod indexed;
+pub(super) mod moves;

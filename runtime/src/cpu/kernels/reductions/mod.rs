@@ -1,0 +1,5 @@
+//! Reductions, scans and sorts.
+
+pub(super) mod rows;
+pub(super) mod scans;
+pub(super) mod sort;

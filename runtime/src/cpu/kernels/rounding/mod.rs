@@ -1,0 +1,5 @@
+//! Rounding, and the draws that it takes.
+
+pub(super) mod exact;
+pub(super) mod nearest;
+pub(super) mod random;

@@ -1,0 +1,140 @@
+//! The stages of a kernel, and the function that runs each.
+
+use smallvec::SmallVec;
+
+use super::functions::checks::{self, Faults};
+use super::functions::elementary::{self, Comparison};
+use super::functions::{complex, convert};
+use super::lanes::{Isa, Slot, Span, Spans, Tile};
+use super::machine::{self, Instruction};
+use super::memory::indexed;
+use super::memory::moves::{self, Planes};
+use super::reductions::{rows, scans};
+use super::rounding::{exact, random};
+use crate::dtype::DType;
+use crate::format::{Chop, ExactOp};
+use crate::graph::{Check, Combine, Elementwise, Update};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stage {
+    /// Cheap arithmetic, fused in registers.
+    Machine {
+        dtype: DType,
+        code: Vec<Instruction>,
+    },
+    /// Copies elements of `size` bytes between any two layouts.
+    Move {
+        size: usize,
+        slots: [Slot; 2],
+        planes: Planes,
+    },
+    Call(Call),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub function: Function,
+    /// The type of the outputs.
+    pub dtype: DType,
+    /// The inputs, then the outputs.
+    pub slots: SmallVec<[Slot; 6]>,
+    /// The stride in bytes, and the length, of each axis that a gather or scatter picks along.
+    pub picked: SmallVec<[(isize, usize); 2]>,
+    /// If it is a whole kernel, and takes several cells at once: the bytes to the next cell in each slot.
+    pub cell_strides: SmallVec<[isize; 3]>,
+}
+
+/// A stage with a loop of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Function {
+    Convert {
+        from: DType,
+    },
+    /// `I64` to an `F64` that rounds to any narrower format as the integer would.
+    ConvertToOdd,
+    /// The addresses of its input, as values.
+    Count,
+    /// From the addresses of its first input, and the key in its second.
+    Random,
+    /// `if a ? b { c } else { d }`.
+    Select(Comparison),
+    Math(Elementwise),
+    /// One of `+ - * /`, on whole complex numbers.
+    Complex(Elementwise),
+    /// The operands, then a draw.
+    Exact(ExactOp, Chop),
+    /// The value, then an `F64` draw.
+    Flip(Chop),
+    /// Copies its input, and reports a fault under this number.
+    Check(Check, u32),
+    /// The source, then the indices.
+    Gather,
+    /// The values, a draw, the indices, then the target.
+    Scatter(Update),
+    /// As a scatter-add of `F32` or `C64`, into a target of twice the width.
+    ScatterWide,
+    /// Combines each row into its total.
+    ReduceRows(Combine),
+    /// A source, any indices of its rows, and one row of totals.
+    ReduceColumns(Combine),
+    /// The values and each row's total; writes every partial result.
+    ScanRows(Combine),
+    /// A long running sum along each row: the values, their positions as addresses, the bases and the recent parts.
+    CumsumAlong,
+    /// Starts a block of a long running sum in each lane: the positions, the bases and the recent parts.
+    Carry,
+    /// The steps of such a sum, one in each row: the values, the bases and the recent parts.
+    CumsumDown,
+}
+
+impl Stage {
+    #[inline]
+    pub unsafe fn run(&self, isa: Isa, spans: &[Span], tile: Tile, faults: &Faults) {
+        // SAFETY: the caller's contract is passed on.
+        unsafe {
+            match self {
+                Self::Machine { dtype, code } => machine::run(isa, *dtype, code, spans, tile),
+                Self::Move { size, slots, planes } => {
+                    moves::copy(isa, *size, tile, *planes, Spans { table: spans, slots }.first())
+                }
+                Self::Call(call) => call.run(isa, spans, tile, faults),
+            }
+        }
+    }
+}
+
+impl Call {
+    unsafe fn run(&self, isa: Isa, spans: &[Span], tile: Tile, faults: &Faults) {
+        let (dtype, picked) = (self.dtype, &self.picked[..]);
+        let spans = Spans { table: spans, slots: &self.slots };
+        // SAFETY: the caller's contract is passed on.
+        unsafe {
+            match self.function {
+                Function::Convert { from } => convert::convert(isa, from, dtype, tile, spans.first()),
+                Function::ConvertToOdd => convert::to_odd(tile, spans.first()),
+                Function::Count => random::count(isa, dtype, tile, spans.first()),
+                Function::Random => random::draw(isa, dtype, tile, spans.first()),
+                Function::Select(comparison) => elementary::select(isa, comparison, dtype, tile, spans.first()),
+                Function::Math(op) => elementary::apply(isa, op, dtype, tile, spans),
+                Function::Complex(op) => complex::compute(isa, op, dtype, tile, spans.first()),
+                Function::Exact(op, chop) => exact::compute(isa, op, chop, dtype, tile, spans),
+                Function::Flip(chop) => exact::flip(chop, dtype, tile, spans.first()),
+                Function::Check(Check::Finite, number) => {
+                    checks::check_finite(isa, dtype, number, faults, tile, spans.first())
+                }
+                Function::Check(check, number) => checks::check(isa, check, number, faults, tile, spans.first()),
+                Function::Gather => indexed::gather(isa, dtype.size(), picked, tile, spans),
+                Function::Scatter(update) => indexed::scatter(isa, update, dtype, picked, tile, spans),
+                Function::ScatterWide => indexed::scatter_wide(isa, dtype, picked, tile, spans),
+                Function::ReduceRows(combine) => rows::reduce(isa, combine, dtype, tile, spans.first()),
+                Function::ReduceColumns(combine) => {
+                    indexed::reduce_columns(isa, combine, dtype, (picked, &self.cell_strides), tile, spans)
+                }
+                Function::ScanRows(combine) => scans::along_rows(combine, dtype, tile, spans.first()),
+                Function::CumsumAlong => scans::sum_along_rows(dtype, tile, spans.first()),
+                Function::CumsumDown => scans::sum_down_columns(isa, dtype, tile, spans.first()),
+                Function::Carry => scans::carry(isa, dtype, tile, spans.first()),
+            }
+        }
+    }
+}

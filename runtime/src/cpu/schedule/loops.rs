@@ -1,0 +1,193 @@
+//! Loop order: which axis fills the lanes, which the rows of a tile, and which merge.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::steps::Step;
+use super::terms::{Kind, Place};
+use crate::cpu::kernels::Function;
+use crate::plan::order::volume_of;
+use crate::plan::values::{Program, volume};
+use crate::tensor::Strides;
+
+/// Rows shorter than this are better joined into one, even at the price of a copy.
+pub(super) const SHORT_ROW: usize = 64;
+
+/// An access that moves with the loops, and what reading it badly would cost.
+pub(super) struct Stream {
+    pub access: usize,
+    /// In elements, per axis of the domain.
+    pub strides: Strides,
+    pub writes: bool,
+    /// How often each of its elements is read; 1 if it cannot be copied.
+    reuse: f64,
+    pub may_pack: bool,
+    /// A counter's stride costs nothing, but it can stop axes from merging.
+    is_memory: bool,
+    /// It says where a gather or scatter goes, so whole rows move only if it stays still along them.
+    pub is_index: bool,
+}
+
+impl Stream {
+    pub fn is_worth_packing(&self, lanes: usize) -> bool {
+        self.may_pack && self.reuse >= 4.0 && !matches!(self.strides[lanes], 0 | 1)
+    }
+
+    fn stride(&self, run: Run) -> isize {
+        run.axis.map_or(0, |axis| self.strides[axis])
+    }
+}
+
+pub(super) fn streams(program: &Program, step: &Step, domain: &[usize]) -> Vec<Stream> {
+    let terms = &step.kernel.terms;
+    let mut indices = SmallVec::<[usize; 4]>::new();
+    for term in &terms.list {
+        let skipped = match term.kind {
+            Kind::Call(Function::Gather) => 1,
+            Kind::Sink(Function::Scatter(_)) => 2,
+            Kind::Call(Function::Check(..)) => 0,
+            _ => continue,
+        };
+        indices.extend(
+            term.args[skipped..]
+                .iter()
+                .filter_map(|&arg| if let Kind::Load(access) = terms.list[arg].kind { Some(access) } else { None }),
+        );
+    }
+    let moving = terms.accesses.iter().enumerate().filter(|(_, access)| !access.map.links.is_empty());
+    let stream = |(number, access): (usize, &super::terms::Access)| {
+        let strides = program.locate(access, domain.len()).1;
+        let is_memory = access.place != Place::Counter;
+        let repeats = domain.iter().zip(&strides).filter(|(_, stride)| **stride == 0).map(|(&size, _)| size as f64);
+        let reuse = if is_memory && !access.writes && access.picked.is_empty() { repeats.product() } else { 1.0 };
+        Stream {
+            access: number,
+            strides,
+            writes: access.writes,
+            reuse,
+            may_pack: false,
+            is_memory,
+            is_index: indices.contains(&number),
+        }
+    };
+    moving.map(stream).collect()
+}
+
+/// Axes that run together as one. Its strides are those of `axis`, the fastest of them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Run {
+    pub axis: Option<usize>,
+    pub size: usize,
+    pub folded: bool,
+}
+
+const NO_RUN: Run = Run { axis: None, size: 1, folded: false };
+
+pub(super) struct Arrangement {
+    pub lanes: Run,
+    pub rows: Run,
+    /// The others, slowest first.
+    pub outer: SmallVec<[Run; 4]>,
+    /// Some operand is dense down the rows and not along them.
+    pub transposes: bool,
+}
+
+pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arrangement {
+    let runs = merged_runs(step, domain, streams);
+    let last =
+        |folded: bool, other_than: Run| runs.iter().copied().rfind(|&run| run.folded == folded && run != other_than);
+    let may_fill_lanes = |run: &Run| {
+        !run.folded || step.kernel.along.is_some() && (!step.kernel.ordered || last(true, NO_RUN) == Some(*run))
+    };
+    let mut best = (f64::INFINITY, NO_RUN, last(true, NO_RUN).unwrap_or(NO_RUN));
+    for &lanes in runs.iter().rev().filter(|run| may_fill_lanes(run)) {
+        let may_be_rows =
+            |run: &Run| *run != lanes && (!run.folded || !step.kernel.ordered || last(true, lanes) == Some(*run));
+        let candidates = runs.iter().copied().rev().filter(may_be_rows);
+        for rows in candidates.chain((runs.len() == 1).then_some(NO_RUN)) {
+            let cost = cost(step, streams, lanes, rows);
+            if cost < 0.98 * best.0 {
+                best = (cost, lanes, rows);
+            }
+        }
+    }
+    let (_, lanes, rows) = best;
+    let transposes = streams
+        .iter()
+        .any(|stream| stream.is_memory && stream.stride(rows) == 1 && stream.stride(lanes).unsigned_abs() > 4);
+    Arrangement {
+        lanes,
+        rows,
+        outer: runs.into_iter().filter(|&run| run != lanes && run != rows).collect(),
+        transposes,
+    }
+}
+
+/// The kept axes in the order of the output, then the folded ones, with neighbours merged where every stream allows.
+fn merged_runs(step: &Step, domain: &[usize], streams: &[Stream]) -> SmallVec<[Run; 4]> {
+    let is_folded = |axis: usize| step.folded >> axis & 1 == 1;
+    let output = streams.iter().find(|stream| stream.writes);
+    let largest =
+        streams.iter().filter(|stream| stream.is_memory && !stream.writes).min_by(|a, b| a.reuse.total_cmp(&b.reuse));
+    let mut axes: SmallVec<[usize; 8]> = (0..domain.len()).filter(|&axis| domain[axis] > 1).collect();
+    axes.sort_by_key(|&axis| {
+        let leader = if is_folded(axis) { largest.filter(|_| !step.kernel.ordered) } else { output };
+        (is_folded(axis), Reverse(leader.map_or(0, |stream| stream.strides[axis].unsigned_abs().wrapping_sub(1))))
+    });
+    let mut runs = SmallVec::<[Run; 4]>::new();
+    for axis in axes {
+        let run = Run { axis: Some(axis), size: domain[axis], folded: is_folded(axis) };
+        let continues = |outer: Run| {
+            streams.iter().all(|stream| stream.stride(outer) == stream.strides[axis].wrapping_mul(run.size as isize))
+        };
+        match runs.last_mut() {
+            Some(outer) if outer.folded == run.folded && continues(*outer) => {
+                *outer = Run { size: outer.size * run.size, ..run }
+            }
+            _ => runs.push(run),
+        }
+    }
+    runs
+}
+
+/// Roughly the cycles per element.
+fn cost(step: &Step, streams: &[Stream], lanes: Run, rows: Run) -> f64 {
+    let (len, terms) = (lanes.size as f64, step.kernel.terms.list.len() as f64);
+    let (mut per_element, mut per_row) = (0.0, 0.0);
+    let joins_rows = lanes.size < SHORT_ROW && rows.size > 1;
+    // A reduction writes each result once, after all of its values.
+    let is_reduction = !step.kernel.finish.is_empty();
+    for stream in streams.iter().filter(|stream| stream.is_memory) {
+        let share = if is_reduction && stream.writes { 1.0 / volume_of(step.folded, &step.domain) } else { 1.0 };
+        let (step_stride, row_stride) = (stream.stride(lanes), stream.stride(rows));
+        let is_packed = lanes.axis.is_some_and(|axis| stream.is_worth_packing(axis));
+        per_element += share
+            * match step_stride {
+                0 => 0.0,
+                _ if is_packed => 0.02 + 0.5 / stream.reuse,
+                // A row that is read again at once is still in the nearest cache.
+                1 if row_stride == 0 && rows.size >= 4 => 0.02,
+                1 => 0.06,
+                _ if row_stride == 1 && rows.size > 4 => 0.35,
+                _ if row_stride == 1 && step_stride == rows.size as isize => 0.2,
+                -1 | 2..=4 if !stream.writes => 0.4,
+                stride => 1.0 + (stride.unsigned_abs() as f64 / 16.0).min(2.0),
+            };
+        per_element += if stream.is_index && step_stride != 0 { 1.5 } else { 0.0 };
+        if joins_rows && row_stride != step_stride * lanes.size as isize {
+            per_row += share * if row_stride.unsigned_abs() > 64 { 5.0 } else { 3.0 };
+        }
+    }
+    if !joins_rows {
+        per_row += 4.0 + terms;
+    }
+    if lanes.folded || (joins_rows && rows.folded) {
+        per_row += if step.kernel.ordered { 10.0 } else { 4.0 };
+    }
+    if lanes.folded {
+        per_element += if step.kernel.ordered { 2.0 } else { 0.03 };
+    }
+    let tile = volume(&[lanes.size, rows.size]).min(2048.0);
+    per_element + per_row / len + (100.0 + 10.0 * terms) / tile
+}
