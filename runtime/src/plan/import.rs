@@ -167,7 +167,7 @@ impl Program {
     }
 
     fn draw(&mut self, chop: Chop, key: u32, dtype: DType, shape: &[usize]) -> Option<Edge> {
-        chop.rounding.is_random().then(|| self.add(Op::Random { key, stream: 0 }, dtype, shape, shape, Edges::new()))
+        chop.rounding.is_random().then(|| self.add(Op::Draw { key }, dtype, shape, shape, Edges::new()))
     }
 
     /// Combines `edge` over the axes of `domain` past the first `kept`.

@@ -58,6 +58,10 @@ pub(crate) enum Op {
         key: u32,
         stream: u8,
     },
+    /// What a rounding draws.
+    Draw {
+        key: u32,
+    },
     /// Its domain ends with the axes that are picked along.
     Gather,
     Check(Check, u32),

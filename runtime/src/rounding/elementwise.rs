@@ -1,8 +1,9 @@
 //! Elementwise arithmetic: the exact result rounded once where that can be had, and else the working type's.
 
 use super::bounds::{self, Enclosure};
-use super::exactness::lies_on;
+use super::exactness::{lies_on, narrowest};
 use super::step::Step;
+use crate::dtype::DType;
 use crate::format::{Chop, ExactOp, Rounding};
 use crate::formula::statistics::{norm_sqr, repeated, whole_power};
 use crate::formula::{Formula, complex};
@@ -23,7 +24,19 @@ pub(super) fn map(step: &Step, op: Elementwise, operands: Vec<Formula>) -> Formu
         Sign | Floor | Ceil | Round | Trunc | CopySign => return step.finish(Formula::map(op, &operands)),
         _ => return function(step, op, &operands),
     };
+    let working = step.operation.working;
+    let dtype = step.chop.map_or(working, |chop| narrowest(working, chop, operands.iter()));
+    let operands = in_type(&operands, dtype);
     step.finish_exactly(Formula::map(op, &operands), exact, &operands)
+}
+
+/// A square stays the product of one node.
+fn in_type(operands: &[Formula], dtype: DType) -> Vec<Formula> {
+    let first = operands[0].to(dtype);
+    operands
+        .iter()
+        .map(|operand| if operand.id() == operands[0].id() { first.clone() } else { operand.to(dtype) })
+        .collect()
 }
 
 /// Ends an operation whose result is one of its operands but for the sign, and so may be in the format already.

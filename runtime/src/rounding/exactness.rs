@@ -1,8 +1,22 @@
 //! When a rounding changes nothing, and when the hardware's result may stand in for the exact one.
 
 use crate::dtype::DType;
-use crate::format::{Chop, ExactOp, Format};
+use crate::format::{Chop, ExactOp, Format, Rounding};
 use crate::formula::Formula;
+
+/// The fewest bits beyond the format's that a stochastic rounding should have to draw on.
+pub(super) const SPARE_BITS: i32 = 12;
+
+/// `F32` if that holds both the format and all of `operands`, and otherwise `working`. An exact result is the same in
+/// any type that does, and twice as many fit in a vector.
+pub(super) fn narrowest<'a>(working: DType, chop: Chop, mut operands: impl Iterator<Item = &'a Formula>) -> DType {
+    let is_held = |format: Format| format.fits(DType::F32);
+    // What a draw does depends on the type, so that must not hang on what happens to be known of an operand.
+    let suits =
+        |own: Chop| if chop.rounding.is_random() { own.format() == chop.format() } else { is_held(own.format()) };
+    let is_narrow = is_held(chop.format()) && operands.all(|operand| operand.marks.rounded.is_some_and(suits));
+    if working == DType::F64 && is_narrow { DType::F32 } else { working }
+}
 
 /// Whether the values are results of a chop that `chop` leaves as they are.
 pub(super) fn is_rounded_by(value: &Formula, chop: Chop) -> bool {
@@ -30,7 +44,15 @@ pub(super) fn exactness(op: ExactOp, chop: Chop, working: DType, operands: &[For
         ExactOp::MulAdd => false,
         _ => chop.rounding.is_nearest() && has_margin,
     };
+    // A draw hides an error this far below the step. A sum's must not be lost, since those add up.
+    let is_hidden = chop.rounding == Rounding::Stochastic
+        && matches!(op, ExactOp::Mul | ExactOp::Div | ExactOp::Sqrt)
+        && digits + SPARE_BITS <= host.precision();
     let is_plain =
         is_innocuous && !format.is_fixed() && operands.iter().all(|operand| lies_on(operand, chop.sparing_infinity()));
-    if (is_plain || is_hardware) && !working.is_complex() { ExactOp::Keep } else { op }
+    if (is_plain || is_hardware || (is_hidden && !chop.wraps() && !chop.flushes())) && !working.is_complex() {
+        ExactOp::Keep
+    } else {
+        op
+    }
 }

@@ -5,15 +5,12 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashMap;
 
 use super::absorption::Absorbed;
-use super::exactness::{exactness, is_rounded_by, lies_on};
+use super::exactness::{SPARE_BITS, exactness, is_rounded_by, lies_on};
 use super::rules::{FIRST_OPERAND_STREAM, RESULT_STREAM, reading, result_chop};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp, Rounding};
 use crate::formula::Formula;
 use crate::graph::{Draws, Node, NodeMap, Operation, Reading, Role, Round};
-
-/// The fewest bits beyond the format's that a stochastic rounding should have to draw on.
-const SPARE_BITS: i32 = 12;
 
 /// How formulas deal with a sum that overflows on the way to a result that fits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,7 +1,7 @@
 //! Sums, running sums and scatters: in the working type, under `accumulate` and `products`, or as bounds.
 
 use super::bounds::{Enclosure, Grid, directed};
-use super::exactness::exactness;
+use super::exactness::{exactness, narrowest};
 use super::rules::sum_chops;
 use super::step::Step;
 use crate::dtype::DType;
@@ -118,6 +118,7 @@ pub(super) fn total(step: &Step, summand: &Summand, along: Along, direction: Opt
     };
     let (addends, exact) = addends(step, summand, working, chop, products);
     let total = along.folded(&addends, Fold::Rounded { chop, exact }, step.fresh_draws(chop));
+    let total = if total.dtype == DType::F32 { total.to(working) } else { total };
     if accumulate.is_none() || step.chop.is_some() {
         return total;
     }
@@ -138,6 +139,9 @@ fn exact_type(summand: &Summand, along: Along, working: DType) -> Option<DType> 
 fn addends(step: &Step, summand: &Summand, working: DType, chop: Chop, products: Option<Chop>) -> (Formula, ExactOp) {
     let factors = summand.factors();
     let working = products.into_iter().chain([chop]).fold(working, |dtype, chop| chop.format().held_by(dtype));
+    let values = summand.fold(&|value| vec![value.clone()], &|a, b| [a, b].concat());
+    let is_narrow = products.is_none_or(|products| products.format().fits(DType::F32)) && factors <= 2;
+    let working = if is_narrow { narrowest(working, chop, values.iter()) } else { working };
     // Only two real factors fit in one fused multiply-add; other products are exact for longer in 64 bits.
     let is_long = factors > 1 && (working.is_complex() || (factors > 2 && products.is_none()));
     let dtype = if is_long { working.wide() } else { working };
@@ -155,7 +159,9 @@ fn addends(step: &Step, summand: &Summand, working: DType, chop: Chop, products:
         }
     }
     let addends = summand.in_type(dtype);
-    if factors > 1 && !dtype.is_complex() { (addends, ExactOp::MulAdd) } else { added(addends) }
+    // What a fused multiply-add loses takes longer to find than what a sum does, and a draw needs that.
+    let is_quicker_apart = chop.rounding == Rounding::Stochastic && summand.fold(&Grid::of, &Grid::times).fits(dtype);
+    if factors > 1 && !dtype.is_complex() && !is_quicker_apart { (addends, ExactOp::MulAdd) } else { added(addends) }
 }
 
 /// `a × b`, with each real product in it rounded.

@@ -28,4 +28,5 @@ pub(crate) use reductions::rows::{ROW_CHAIN, add_wide_sums, combine_totals, fill
 pub(crate) use reductions::scans::SCAN_BLOCK;
 pub(crate) use reductions::sort::Sorter;
 pub(crate) use rounding::nearest::Nearest;
+pub(crate) use rounding::recipe::Recipe;
 pub(crate) use stage::{Call, Function, Stage};

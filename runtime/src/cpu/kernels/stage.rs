@@ -10,9 +10,10 @@ use super::machine::{self, Instruction};
 use super::memory::indexed;
 use super::memory::moves::{self, Planes};
 use super::reductions::{rows, scans};
-use super::rounding::{exact, random};
+use super::rounding::recipe::Recipe;
+use super::rounding::{random, running, tiles};
 use crate::dtype::DType;
-use crate::format::{Chop, ExactOp};
+use crate::format::Chop;
 use crate::graph::{Check, Combine, Elementwise, Update};
 
 #[derive(Clone, Debug)]
@@ -56,13 +57,17 @@ pub(crate) enum Function {
     Count,
     /// From the addresses of its first input, and the key in its second.
     Random,
+    /// The same, for a rounding.
+    Draw,
     /// `if a ? b { c } else { d }`.
     Select(Comparison),
     Math(Elementwise),
     /// One of `+ - * /`, on whole complex numbers.
     Complex(Elementwise),
     /// The operands, then a draw.
-    Exact(ExactOp, Chop),
+    Round(Recipe),
+    /// Adds each row into its rounded total, in order.
+    RoundedRows(Recipe),
     /// The value, then an `F64` draw.
     Flip(Chop),
     /// Copies its input, and reports a fault under this number.
@@ -113,12 +118,14 @@ impl Call {
                 Function::Convert { from } => convert::convert(isa, from, dtype, tile, spans.first()),
                 Function::ConvertToOdd => convert::to_odd(tile, spans.first()),
                 Function::Count => random::count(isa, dtype, tile, spans.first()),
-                Function::Random => random::draw(isa, dtype, tile, spans.first()),
+                Function::Draw => random::draw(isa, dtype, tile, spans.first()),
+                Function::Random => random::uniform(isa, dtype, tile, spans.first()),
                 Function::Select(comparison) => elementary::select(isa, comparison, dtype, tile, spans.first()),
                 Function::Math(op) => elementary::apply(isa, op, dtype, tile, spans),
                 Function::Complex(op) => complex::compute(isa, op, dtype, tile, spans.first()),
-                Function::Exact(op, chop) => exact::compute(isa, op, chop, dtype, tile, spans),
-                Function::Flip(chop) => exact::flip(chop, dtype, tile, spans.first()),
+                Function::Round(ref recipe) => tiles::round(isa, recipe, dtype, tile, spans),
+                Function::RoundedRows(ref recipe) => running::add_rows(isa, recipe, dtype, tile, spans),
+                Function::Flip(chop) => tiles::flip(chop, dtype, tile, spans.first()),
                 Function::Check(Check::Finite, number) => {
                     checks::check_finite(isa, dtype, number, faults, tile, spans.first())
                 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::terms::{Access, Kind, Place, Term, TermId, Terms};
-use crate::cpu::kernels::{Function, Opcode, SCAN_BLOCK};
+use crate::cpu::kernels::{Function, Opcode, Recipe, SCAN_BLOCK};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
 use crate::graph::{Combine, Fold, Update};
@@ -157,16 +157,24 @@ impl<'a> Lowering<'a> {
 
         let is_free = is_partwise && matches!(fold, Fold::Free(_));
         let along = |k: usize| {
-            let mut args = vec![inputs[0][k], self.terms().add(Kind::Address(slots[k]), lane, &[])];
+            let mut args: Vec<TermId> = inputs.iter().map(|input| input[k]).collect();
+            if matches!(fold, Fold::Rounded { chop, .. } if !chop.rounding.is_random()) {
+                args.push(self.terms().number(0.0, lane));
+            }
+            args.push(self.terms().add(Kind::Address(slots[k]), lane, &[]));
             if is_scan {
                 let target = self.target(id, identity(&value.shape), (count == 2).then_some(k));
                 args.push(self.terms().add(Kind::Address(target), lane, &[]));
             }
-            let function = if is_scan { Function::ScanRows(combine) } else { Function::ReduceRows(combine) };
+            let function = match fold {
+                Fold::Rounded { chop, exact } => Function::RoundedRows(sum_recipe(chop, exact, lane)),
+                Fold::Free(_) if is_scan => Function::ScanRows(combine),
+                Fold::Free(_) => Function::ReduceRows(combine),
+            };
             self.terms().add(Kind::Sink(function), lane, &args)
         };
         let along = (0..count).map(along).collect();
-        self.kernel.along = is_free.then_some(along);
+        self.kernel.along = is_partwise.then_some(along);
         self.kernel.down = (is_free && !is_scan)
             .then(|| (0..count).map(|k| self.column_sink(inputs[0][k], combine, slots[k])).collect());
         (self.kernel.across, self.kernel.totals, self.kernel.ordered) =
@@ -237,7 +245,8 @@ impl<'a> Lowering<'a> {
                 let counter = self.terms().address(Place::Counter, map.clone(), DType::I64);
                 smallvec![self.terms().call(Function::Count, &[counter])]
             }
-            Op::Random { key, stream } => self.random(value, map, key, stream),
+            Op::Random { key, stream } => self.random(Function::Random, value, map, key, stream),
+            Op::Draw { key } => self.random(Function::Draw, value, map, key, 0),
             Op::Gather => self.gather(value, map),
             Op::Check(check, number) => {
                 let checked = self.read_as(&input(0), lane);
@@ -272,7 +281,7 @@ impl<'a> Lowering<'a> {
         self.widened(parts, to)
     }
 
-    fn random(&mut self, value: &Value, map: &AffineMap, key: u32, stream: u8) -> Parts {
+    fn random(&mut self, function: Function, value: &Value, map: &AffineMap, key: u32, stream: u8) -> Parts {
         let count = if value.dtype.is_complex() { 2 } else { 1 };
         let strides: Vec<isize> = row_major(&value.shape).iter().map(|stride| stride.wrapping_mul(count)).collect();
         let terms = self.terms();
@@ -280,7 +289,7 @@ impl<'a> Lowering<'a> {
         let part = |part: isize| {
             let positions = flat_map(isize::from(stream) << 60 | part, &strides, &value.shape).through(map);
             let positions = terms.address(Place::Counter, positions, DType::I64);
-            terms.add(Kind::Call(Function::Random), value.dtype.real(), &[positions, key])
+            terms.add(Kind::Call(function), value.dtype.real(), &[positions, key])
         };
         (0..count).map(part).collect()
     }
@@ -333,6 +342,12 @@ fn opcode_of(combine: Combine) -> Opcode {
         Combine::Max => Opcode::Max,
         Combine::Min => Opcode::Min,
     }
+}
+
+/// How one addend, or one product, enters a rounded total.
+pub(super) fn sum_recipe(chop: Chop, exact: ExactOp, lane: DType) -> Recipe {
+    let trusted = Recipe::of_hardware(ExactOp::Add, chop, lane).filter(|_| exact == ExactOp::Keep);
+    trusted.unwrap_or_else(|| Recipe::exact(if exact == ExactOp::MulAdd { exact } else { ExactOp::Add }, chop, lane))
 }
 
 /// The next partial sum of part `k`. The inputs are one addend or two factors, then any draw.

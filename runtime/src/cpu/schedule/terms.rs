@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::cpu::kernels::{Comparison, Function, Nearest, Opcode};
+use crate::cpu::kernels::{Comparison, Function, Nearest, Opcode, Recipe};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp, Format};
 use crate::graph::Elementwise;
@@ -246,8 +246,26 @@ impl Terms {
             self.nearest.insert(rounded, chop);
             return rounded;
         }
-        let mut args = SmallVec::<[TermId; 4]>::from_slice(operands);
+        let (recipe, mut args) = self
+            .with_operation(op, chop, operands[0])
+            .unwrap_or_else(|| (Recipe::exact(op, chop, lane), operands.into()));
         args.push(draw.unwrap_or_else(|| self.number(0.0, lane)));
-        self.call(Function::Exact(op, chop), &args)
+        self.call(Function::Round(recipe), &args)
+    }
+
+    /// The recipe that also does the arithmetic of the term that it rounds, and that term's operands.
+    fn with_operation(&self, op: ExactOp, chop: Chop, rounded: TermId) -> Option<(Recipe, SmallVec<[TermId; 4]>)> {
+        let Term { kind: Kind::Machine(opcode), dtype, ref args } = self.list[rounded] else { return None };
+        let (own, args) = match opcode {
+            _ if op != ExactOp::Keep => return None,
+            Opcode::Add => (ExactOp::Add, args.clone()),
+            Opcode::Sub => (ExactOp::Sub, args.clone()),
+            Opcode::Mul => (ExactOp::Mul, args.clone()),
+            Opcode::Square => (ExactOp::Mul, SmallVec::from_elem(args[0], 2)),
+            Opcode::Div => (ExactOp::Div, args.clone()),
+            Opcode::Sqrt => (ExactOp::Sqrt, args.clone()),
+            _ => return None,
+        };
+        Some((Recipe::of_hardware(own, chop, dtype)?, args))
     }
 }

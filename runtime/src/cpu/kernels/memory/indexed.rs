@@ -10,7 +10,8 @@ use crate::cpu::kernels::functions::complex;
 use crate::cpu::kernels::lanes::vector::{Lane, load, prefetch, read, store, with_lane, write};
 use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
 use crate::cpu::kernels::reductions::rows::{identity, of_vectors};
-use crate::cpu::kernels::rounding::exact;
+use crate::cpu::kernels::rounding::recipe::Recipe;
+use crate::cpu::kernels::rounding::{running, tiles};
 use crate::dtype::DType;
 use crate::format::ExactOp;
 use crate::graph::{Combine, Update};
@@ -77,9 +78,9 @@ impl<'a> Picks<'a> {
         unsafe { self.each_run(|axis| self.indices.get(axis).transposed(), tile.rows(), visit) }
     }
 
-    /// Calls `visit` with each position of the tile, in order, and its offset.
+    /// Calls `visit` with the row and the first column of each run of the tile, in order, and the offset of each element.
     #[inline(always)]
-    unsafe fn each(self, tile: Tile, mut visit: impl FnMut(usize, usize, isize)) {
+    unsafe fn each_in_rows(self, tile: Tile, mut visit: impl FnMut(usize, usize, &[isize])) {
         for row in tile.rows() {
             let along_row = |axis: usize| Span { start: self.indices.get(axis).at(row, 0), ..self.indices.get(axis) };
             // SAFETY: the caller vouches for the tile.
@@ -88,9 +89,22 @@ impl<'a> Picks<'a> {
                     along_row,
                     0..tile.len,
                     #[inline(always)]
-                    |first, offsets| (first..).zip(offsets).for_each(|(k, &offset)| visit(row, k, offset)),
+                    |first, offsets| visit(row, first, offsets),
                 )
             };
+        }
+    }
+
+    /// Calls `visit` with each position of the tile, in order, and its offset.
+    #[inline(always)]
+    unsafe fn each(self, tile: Tile, mut visit: impl FnMut(usize, usize, isize)) {
+        // SAFETY: the caller vouches for the tile.
+        unsafe {
+            self.each_in_rows(
+                tile,
+                #[inline(always)]
+                |row, first, offsets| (first..).zip(offsets).for_each(|(k, &offset)| visit(row, k, offset)),
+            )
         }
     }
 }
@@ -234,26 +248,28 @@ pub(crate) unsafe fn scatter(
         match (update, dtype) {
             (Update::Set, _) => with_size!(dtype.size(), T => each!(T, |_, new| new)),
             (Update::RoundedAdd(chop), _) => {
-                let add = |row, k, offset: isize, len| {
-                    let [total, value, draw] =
-                        [target, values, draws].map(|span| Span { start: span.at(row, k), ..span });
-                    let total = Span { start: total.start + offset, step: dtype.size() as isize, ..total };
-                    exact::compute_spans(
-                        isa,
-                        ExactOp::Add,
-                        chop,
-                        dtype,
-                        Tile::new(1, len),
-                        [total, value, value, draw],
-                        total,
-                    );
-                };
+                let recipe = &Recipe::exact(ExactOp::Add, chop, dtype);
+                let from =
+                    |row: usize, k: usize| [values, draws, target].map(|span| Span { start: span.at(row, k), ..span });
                 if by_rows {
                     picks.each_row(tile, |first, offsets| {
-                        (first..).zip(offsets).for_each(|(row, &offset)| add(row, 0, offset, tile.len))
+                        for (row, offset) in (first..).zip(offsets) {
+                            let [value, draw, total] = from(row, 0);
+                            let total = Span { start: total.start + offset, ..total };
+                            tiles::round_spans(
+                                isa,
+                                recipe,
+                                dtype,
+                                Tile::new(1, tile.len),
+                                [value, total, total, draw],
+                                total,
+                            );
+                        }
                     });
                 } else {
-                    picks.each(tile, |row, k, offset| add(row, k, offset, 1));
+                    picks.each_in_rows(tile, |row, first, offsets| {
+                        running::add_at(isa, recipe, dtype, offsets, from(row, first))
+                    });
                 }
             }
             (Update::Add, DType::I64) => each!(i64, i64::wrapping_add),

@@ -1,5 +1,10 @@
 //! Rounding, and the draws that it takes.
 
-pub(super) mod exact;
+mod directed;
+mod grid;
 pub(super) mod nearest;
 pub(super) mod random;
+pub(super) mod recipe;
+mod residual;
+pub(super) mod running;
+pub(super) mod tiles;

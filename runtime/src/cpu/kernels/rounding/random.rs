@@ -3,6 +3,7 @@
 use crate::cpu::kernels::lanes::vector::read;
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
+use crate::format::pow2;
 use crate::precision::bits_at;
 
 const SHORT: usize = 16;
@@ -48,7 +49,7 @@ pub(crate) unsafe fn count(isa: Isa, dtype: DType, tile: Tile, [positions, outpu
 }
 
 /// Floats are uniform in `0..1`; an `F32` draw is the leading bits of the `F64` one.
-pub(crate) unsafe fn draw(isa: Isa, dtype: DType, tile: Tile, [positions, key, output]: [Span; 3]) {
+pub(crate) unsafe fn uniform(isa: Isa, dtype: DType, tile: Tile, [positions, key, output]: [Span; 3]) {
     // SAFETY: the caller's contract is passed on.
     unsafe {
         let key: u64 = read(key.start);
@@ -64,4 +65,28 @@ pub(crate) unsafe fn draw(isa: Isa, dtype: DType, tile: Tile, [positions, key, o
             _ => each!(|at| bits(at, 63)),
         }
     }
+}
+
+/// The draws of a rounding, of 24 bits in `F32` and 31 in `F64`. There is one for each addition of a rounded product,
+/// so they stay in 32-bit lanes, and repeat after 2^32 positions.
+pub(crate) unsafe fn draw(isa: Isa, dtype: DType, tile: Tile, [positions, key, output]: [Span; 3]) {
+    // SAFETY: the caller's contract is passed on.
+    unsafe {
+        let key: u64 = read(key.start);
+        let bits = move |at: i64, count: u32| (mixed(at as u32, key) >> (32 - count)) as i32;
+        if dtype == DType::F32 {
+            dispatch!(isa, _ => by_position(tile, positions, output, |at| bits(at, 24) as f32 * pow2(-24) as f32));
+        } else {
+            dispatch!(isa, _ => by_position(tile, positions, output, |at| f64::from(bits(at, 31)) * pow2(-31)));
+        }
+    }
+}
+
+/// A Weyl sequence through two rounds of multiplying and shifting, with half of the key before each. Its high bits are
+/// the good ones. The multipliers are from Wellons's search for hashes of low bias.
+#[inline(always)]
+fn mixed(position: u32, key: u64) -> u32 {
+    let x = position.wrapping_mul(0x9e37_79b9).wrapping_add(key as u32);
+    let x = (x ^ (x >> 16)).wrapping_mul(0x21f0_aaad);
+    (x ^ (x >> 15) ^ (key >> 32) as u32).wrapping_mul(0x735a_2d97)
 }

@@ -1,0 +1,180 @@
+//! Rounded additions that must be made one after another: along a row, or into the targets of a scatter.
+
+use fearless_simd::prelude::*;
+
+use super::recipe::{Recipe, Rounder};
+use crate::cpu::kernels::lanes::vector::{Lane, Real, read, with_real, write};
+use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
+use crate::dtype::DType;
+use crate::format::{Chop, ExactOp, Rounding, pow2};
+
+const FRACTION_BITS: i32 = f64::MANTISSA_DIGITS as i32 - 1;
+
+/// Rounding on the bits of an `f64`, whose chain of dependent steps is a third as long as that of the vector forms.
+#[derive(Clone, Copy)]
+struct Bitwise {
+    dropped: u32,
+    /// What is added to the bits of a positive value, and of a negative one, before the dropped ones are cleared.
+    addends: [u64; 2],
+    /// 1 if a tie goes to the even neighbour.
+    tie_to_even: u64,
+    is_to_odd: bool,
+    /// Below this the step stops shrinking, so such a value is rounded with this added to it.
+    base: f64,
+    limit: f64,
+    /// A smaller sum is left to the general form, which knows about flushing and the sign of a zero.
+    least: f64,
+}
+
+impl Bitwise {
+    fn new(chop: Chop) -> Option<Self> {
+        let format = chop.format();
+        let (base, digits) = if format.is_fixed() {
+            (pow2(format.range_bits()), format.precision())
+        } else {
+            (format.min_normal(), format.fraction_bits())
+        };
+        let dropped = u32::try_from(FRACTION_BITS - digits).ok().filter(|&dropped| dropped >= 2)?;
+        let (all, half) = ((1 << dropped) - 1, 1 << (dropped - 1));
+        let addends = match chop.rounding {
+            Rounding::NearestEven | Rounding::NearestZero => [half - 1; 2],
+            Rounding::NearestAway => [half; 2],
+            Rounding::Up => [all, 0],
+            Rounding::Down => [0, all],
+            Rounding::TowardZero | Rounding::Odd => [0; 2],
+            Rounding::Away => [all; 2],
+            Rounding::Stochastic | Rounding::StochasticEven => return None,
+        };
+        let (tie_to_even, is_to_odd) =
+            ((chop.rounding == Rounding::NearestEven).into(), chop.rounding == Rounding::Odd);
+        let least = if chop.flushes() { format.min_normal() } else { format.min_subnormal() };
+        Some(Self { dropped, addends, tie_to_even, is_to_odd, base, limit: format.max(), least })
+    }
+
+    #[inline(always)]
+    fn add(&self, total: f64, addend: f64) -> Option<f64> {
+        let sum = sum_to_odd(total, addend);
+        if !(self.least..=self.limit).contains(&sum.abs()) {
+            return None;
+        }
+        if sum.abs() >= self.base {
+            return Some(self.round(sum));
+        }
+        let base = self.base.copysign(sum);
+        Some(self.round(sum_to_odd(sum, base)) - base)
+    }
+
+    #[inline(always)]
+    fn round(&self, x: f64) -> f64 {
+        let (bits, all) = (x.to_bits(), (1u64 << self.dropped) - 1);
+        let raised = if self.is_to_odd {
+            bits | ((bits & all) + all)
+        } else if self.addends[0] == self.addends[1] {
+            bits + self.addends[0] + (bits >> self.dropped & self.tie_to_even)
+        } else {
+            bits + if x < 0.0 { self.addends[1] } else { self.addends[0] }
+        };
+        f64::from_bits(raised & !all)
+    }
+}
+
+/// The sum, rounded to odd. It is nearly always exact, so the test costs the chain of additions nothing.
+#[inline(always)]
+fn sum_to_odd(a: f64, b: f64) -> f64 {
+    #[cold]
+    fn made_odd(sum: f64, lost: f64) -> f64 {
+        match sum.to_bits() & 1 == 0 && lost.is_finite() {
+            true if lost > 0.0 => sum.next_up(),
+            true => sum.next_down(),
+            false => sum,
+        }
+    }
+    let sum = a + b;
+    let from_b = sum - a;
+    let lost = (a - (sum - from_b)) + (b - from_b);
+    if lost == 0.0 { sum } else { made_odd(sum, lost) }
+}
+
+/// Adds to one rounded total at a time, with the bits that the vector forms give.
+pub(crate) struct Adder<'a, V> {
+    bitwise: Option<Bitwise>,
+    rounder: Rounder<'a, V>,
+    is_fused: bool,
+}
+
+impl<'a, V: Copy> Adder<'a, V> {
+    /// The recipe adds, or is a fused multiply-add.
+    #[inline(always)]
+    pub fn new<S: Simd>(simd: S, recipe: &'a Recipe) -> Self
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let is_fused = recipe.op == ExactOp::MulAdd;
+        // The product of two `f32`s is exact in an `f64`.
+        let bitwise = Bitwise::new(recipe.chop).filter(|_| !is_fused || size_of::<V::Element>() == 4);
+        Self { bitwise, rounder: recipe.in_lanes(simd), is_fused }
+    }
+
+    /// `total + value × factor`, where the factor is 1 unless the recipe is fused. The total is one of the lane type's.
+    #[inline(always)]
+    pub fn add<S: Simd>(&self, simd: S, total: f64, [value, factor, draw]: [V::Element; 3]) -> f64
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        if let Some(bitwise) = &self.bitwise
+            && let Some(sum) = bitwise.add(total, value.get() * factor.get())
+        {
+            return sum;
+        }
+        let (total, value, factor) =
+            ([V::splat(simd, Real::of(total))], [V::splat(simd, value)], [V::splat(simd, factor)]);
+        let operands = [value, if self.is_fused { factor } else { total }, total];
+        self.rounder.apply(operands, [V::splat(simd, draw)])[0][0].get()
+    }
+}
+
+/// Adds each row into its total, in order. The spans are the values, any factors, the draws and the totals, and for a
+/// running sum then its output.
+pub(crate) unsafe fn add_rows(isa: Isa, recipe: &Recipe, dtype: DType, tile: Tile, spans: Spans) {
+    let operands = recipe.op.arity() - 1;
+    let (values, factors) = (spans.get(0), (operands == 2).then(|| spans.get(1)));
+    let (draws, totals) = (spans.get(operands), spans.get(operands + 1));
+    let output: Option<Span> = (spans.slots.len() > operands + 2).then(|| spans.last());
+    with_real!(dtype, T => dispatch!(isa, simd => {
+        let adder = Adder::<<T as Lane>::Vector<S>>::new(simd, recipe);
+        for row in tile.rows() {
+            // SAFETY: the row and its total are inside the tile.
+            unsafe {
+                let mut total = read::<T>(totals.at(row, 0)).get();
+                for k in 0..tile.len {
+                    let factor = if let Some(factors) = factors { read(factors.at(row, k)) } else { 1.0 };
+                    total = adder.add(simd, total, [read(values.at(row, k)), factor, read(draws.at(row, k))]);
+                    if let Some(output) = output {
+                        write(output.at(row, k), T::of(total));
+                    }
+                }
+                write(totals.at(row, 0), T::of(total));
+            }
+        }
+    }));
+}
+
+/// Adds each of `values` to the total at its offset from its place in `targets`, in order. All three are one row.
+pub(crate) unsafe fn add_at(
+    isa: Isa,
+    recipe: &Recipe,
+    dtype: DType,
+    offsets: &[isize],
+    [values, draws, targets]: [Span; 3],
+) {
+    with_real!(dtype, T => dispatch!(isa, simd => {
+        let adder = Adder::<<T as Lane>::Vector<S>>::new(simd, recipe);
+        for (k, offset) in offsets.iter().enumerate() {
+            // SAFETY: the caller vouches for each of these elements.
+            unsafe {
+                let (at, operands) = (targets.at(0, k) + offset, [read(values.at(0, k)), 1.0, read(draws.at(0, k))]);
+                write(at, T::of(adder.add(simd, read::<T>(at).get(), operands)));
+            }
+        }
+    }));
+}
