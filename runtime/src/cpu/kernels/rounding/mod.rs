@@ -7,4 +7,6 @@ pub(super) mod random;
 pub(super) mod recipe;
 mod residual;
 pub(super) mod running;
+#[cfg(test)]
+mod tests;
 pub(super) mod tiles;

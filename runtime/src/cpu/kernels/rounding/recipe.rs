@@ -122,7 +122,8 @@ impl<V: Copy> Rounder<'_, V> {
         // Each tests the one whose sign is right where the exact result is 0.
         let inner = each!(|down, up| down.is_sign_negative().select(up, down));
         let outer = each!(|down, up| up.is_sign_negative().select(down, up));
-        let chosen = match self.recipe.chop.rounding {
+        let (mode, mut doubtful) = (self.recipe.chop.rounding, [V::Mask::splat(simd, false); N]);
+        let chosen = match mode {
             Rounding::Up => up,
             Rounding::Down => down,
             Rounding::TowardZero => inner,
@@ -132,24 +133,26 @@ impl<V: Copy> Rounder<'_, V> {
                 each!(|inner, outer, draws| draws.simd_lt(splat::<S, V>(simd, 0.5)).select(outer, inner))
             }
             Rounding::NearestEven => hardware(op, operands),
-            mode @ (Rounding::NearestAway | Rounding::NearestZero) => {
+            Rounding::NearestAway | Rounding::NearestZero => {
                 let ([nearest, lost], tiny) = residual::losses(op, operands, true);
                 let in_tie = if mode == Rounding::NearestAway { outer } else { inner };
                 // A quotient or a root that is a normal number is never a tie.
                 let may_tie = V::Mask::splat(simd, !matches!(op, ExactOp::Div | ExactOp::Sqrt));
-                let mut chosen = each!(|nearest, lost, down, up, in_tie| ((lost + lost).abs().simd_eq(up - down)
-                    & may_tie)
-                    .select(in_tie, nearest));
-                chosen = self.grid.finish(chosen, chosen, inner);
-                // The tie between the largest number and infinity leaves no loss to see it by.
-                let mut doubtful = tiny;
-                for k in 0..N {
-                    doubtful[k] |= inner[k].abs().simd_eq(self.grid.limit[0]);
-                }
-                return self.patched(chosen, doubtful, operands, draws);
+                doubtful = tiny;
+                each!(|nearest, lost, down, up, in_tie| {
+                    ((lost + lost).abs().simd_eq(up - down) & may_tie).select(in_tie, nearest)
+                })
             }
         };
-        self.grid.finish(chosen, chosen, inner)
+        let rounded = self.grid.finish(chosen, chosen, inner);
+        if !matches!(mode, Rounding::NearestAway | Rounding::NearestZero | Rounding::StochasticEven) {
+            return rounded;
+        }
+        // The two neighbours do not show how far past the largest number a result is.
+        for k in 0..N {
+            doubtful[k] |= inner[k].abs().simd_eq(self.grid.limit[0]);
+        }
+        self.patched(rounded, doubtful, operands, draws)
     }
 
     #[inline(always)]
