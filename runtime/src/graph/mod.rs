@@ -9,7 +9,7 @@ mod views;
 mod walk;
 mod written;
 
-pub(crate) use node::{FrameId, Hook, Identity, Inputs, Node, NodeData, Op, Owner, only};
+pub(crate) use node::{FrameId, Hook, Identity, Inputs, Leaf, Node, NodeData, Op, Owner, only};
 pub(crate) use operation::{Context, Kind, Operation, Reading, ScalePart, Spared, Statistic};
 pub(crate) use primitive::{AxisList, Check, Combine, Draws, Fold, Origin, Role, Round, Update};
 pub(crate) use table::{Elementwise, Rule, with_operations};

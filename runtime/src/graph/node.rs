@@ -54,6 +54,8 @@ pub(crate) enum Op {
     /// Stands for a leaf in a graph that is being planned.
     Source {
         slot: u32,
+        /// In elements from the slot's address, for a leaf that may share its slot with others that overlap it.
+        offset: Option<isize>,
         strides: Strides,
     },
     /// Stands for a number or a size in a graph that is being planned.

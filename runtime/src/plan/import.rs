@@ -23,14 +23,14 @@ pub(crate) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
     let mut program = Program { frugal, values: Vec::with_capacity(sketch.entries.len() + 2), ..Program::default() };
     let mut nodes: Vec<Imported> = Vec::with_capacity(sketch.entries.len());
     let mut sources = FxHashMap::default();
-    for &Entry { op, dtype, ref shape, ref domain, ref inputs, ref strides } in &sketch.entries {
+    for &Entry { op, dtype, ref shape, ref domain, ref inputs, offset, ref strides } in &sketch.entries {
         let inputs: Vec<(&Imported, AffineMap)> =
             inputs.iter().map(|(input, map)| (&nodes[*input], map.clone())).collect();
         let edge = if let Op::Source(slot) = op {
             let distinct = shape.iter().zip(strides).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
             program.largest = program.largest.max(distinct.product());
             let add = || program.add_memory(dtype, Buffer::Source(slot as usize), 0, Edges::new());
-            Edge { value: *sources.entry((slot, dtype)).or_insert_with(add), map: flat_map(0, strides, shape) }
+            Edge { value: *sources.entry((slot, dtype)).or_insert_with(add), map: flat_map(offset, strides, shape) }
         } else if shape.contains(&0) {
             program.literal(0, dtype)
         } else {

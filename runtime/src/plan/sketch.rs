@@ -29,7 +29,8 @@ pub(crate) struct Entry {
     /// The axes that its inputs are read over.
     pub domain: Shape,
     pub inputs: SmallVec<[(usize, AffineMap); 2]>,
-    /// Those of a source.
+    /// Those of a source, in elements.
+    pub offset: isize,
     pub strides: Strides,
 }
 
@@ -47,10 +48,20 @@ impl Sketch {
         let numbers = visit(roots, |node, inputs| {
             check_rank(node.levels.rank())?;
             let (op, (domain, maps)) = (sketch.op_of(node), reads_of(node)?);
-            let strides =
-                if let graph::Op::Source { strides, .. } = &node.op { strides.clone() } else { Strides::new() };
+            let (offset, strides) = match &node.op {
+                graph::Op::Source { offset, strides, .. } => (offset.unwrap_or(0), strides.clone()),
+                _ => (0, Strides::new()),
+            };
             let inputs = inputs.iter().copied().zip(maps).collect();
-            sketch.entries.push(Entry { op, dtype: node.dtype, shape: node.levels.sizes()?, domain, inputs, strides });
+            sketch.entries.push(Entry {
+                op,
+                dtype: node.dtype,
+                shape: node.levels.sizes()?,
+                domain,
+                inputs,
+                offset,
+                strides,
+            });
             Ok(sketch.entries.len() - 1)
         })?;
         sketch.roots = numbers.into_vec();

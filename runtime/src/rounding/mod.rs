@@ -5,6 +5,7 @@
 //! | `rules` | Which chop rounds each operand and result |
 //! | `absorption` | Which products a sum takes unrounded |
 //! | `step`, `exactness` | How one rounding is made, and when it can be left out |
+//! | `overlaps` | Which operands share one rounding |
 //! | `masks` | Which entries a softmax takes unrounded |
 //! | `bounds` | How `up` and `down` stay on their side of the exact result |
 //! | `elementwise`, `moves`, `sums`, `statistics`, `scaled` | The formula of each kind of operation |
@@ -15,6 +16,7 @@ mod elementwise;
 mod exactness;
 mod masks;
 mod moves;
+mod overlaps;
 mod pass;
 mod rules;
 mod scaled;

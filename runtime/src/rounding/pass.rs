@@ -1,6 +1,7 @@
 //! The walk over the graph, and the formula that each kind of operation goes to.
 
 use super::absorption::Absorbed;
+use super::overlaps::Overlaps;
 use super::step::{Caution, Lowered, Step};
 use super::sums::{Along, Summand};
 use super::{elementwise, masks, moves, scaled, statistics, sums};
@@ -12,7 +13,13 @@ use crate::graph::{Combine, Elementwise, Inputs, Kind, Node, NodeMap, Op, Rule, 
 pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<Vec<Node>> {
     let nodes = in_order(roots)?;
     let absorbed = Absorbed::among(&nodes, roots);
-    let mut lowered = Lowered { nodes: NodeMap::default(), absorbed, caution, operands: Default::default() };
+    let mut lowered = Lowered {
+        nodes: NodeMap::default(),
+        absorbed,
+        overlaps: Overlaps::among(&nodes),
+        caution,
+        operands: Default::default(),
+    };
     for node in nodes {
         node.levels.sizes()?;
         let formula = match node.written() {

@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::absorption::Absorbed;
 use super::exactness::{SPARE_BITS, exactness, is_rounded_by, lies_on};
+use super::overlaps::Overlaps;
 use super::rules::{FIRST_OPERAND_STREAM, RESULT_STREAM, reading, result_chop};
 use crate::dtype::DType;
-use crate::format::{Chop, ExactOp, Rounding};
+use crate::format::{Chop, ExactOp, Format, Rounding};
 use crate::formula::Formula;
 use crate::graph::{Draws, Node, NodeMap, Operation, Reading, Role, Round};
 
@@ -25,6 +26,7 @@ pub(crate) enum Caution {
 pub(super) struct Lowered {
     pub nodes: NodeMap<Formula>,
     pub absorbed: Absorbed,
+    pub overlaps: Overlaps,
     pub caution: Caution,
     /// So that several readers of one value share its rounding.
     pub operands: RefCell<FxHashMap<(usize, DType, Chop, Draws), Formula>>,
@@ -76,19 +78,25 @@ impl Step<'_> {
         // A Rust number is rounded once, from all of its digits.
         let dtype = if self.node.inputs[position].constant { working.wide() } else { working };
         let draws = self.draws(chop, stream);
-        let rounded = || {
-            let value = value.to(dtype);
-            if lies_on(&value, chop) {
-                return value.to(working);
-            }
+        if lies_on(&value.to(dtype), chop) {
+            return value.to(working);
+        }
+        let round = |value: &Formula| {
             let role = Role::Operand(self.operation.origin());
-            value.rounded(Round { chop, exact: ExactOp::Keep, draws, role }, working)
+            // The format's values take half the room in `F32`, should they be stored.
+            let held = if working == DType::F64 { chop.format().held_by(DType::F32) } else { working };
+            drawn_from(value.to(dtype), chop).rounded(Round { chop, exact: ExactOp::Keep, draws, role }, held)
         };
         // Only an input outlives the pass, and so keeps its id to itself.
         if value.id() != self.input(position).id() {
-            return rounded();
+            return round(&value).to(working);
         }
-        self.lowered.operands.borrow_mut().entry((value.id(), working, chop, draws)).or_insert_with(rounded).clone()
+        let once = |value: &Formula| {
+            let mut known = self.lowered.operands.borrow_mut();
+            known.entry((value.id(), working, chop, draws)).or_insert_with(|| round(value)).clone()
+        };
+        let shared = if chop.draws() { None } else { self.lowered.overlaps.shared(&value, once) };
+        shared.unwrap_or_else(|| once(&value)).to(working)
     }
 
     pub fn draws(&self, chop: Chop, stream: u32) -> Draws {
@@ -143,4 +151,15 @@ impl Step<'_> {
             None => result.to(self.node.dtype),
         }
     }
+}
+
+/// An operand as a stochastic rounding draws on it. Each operation draws afresh, so `F64` values are first narrowed,
+/// once for all of them, if that leaves the format its spare bits. Rounding to odd keeps every inexact value inexact.
+fn drawn_from(value: Formula, chop: Chop) -> Formula {
+    let format = chop.format();
+    let has_room = format.fits(DType::F32) && format.precision() + SPARE_BITS <= f32::MANTISSA_DIGITS as i32;
+    if value.dtype != DType::F64 || chop.rounding != Rounding::Stochastic || !has_room || chop.wraps() {
+        return value;
+    }
+    value.snapped(Chop::new(Format::FP32).rounding(Rounding::Odd), ExactOp::Keep).to(DType::F32)
 }

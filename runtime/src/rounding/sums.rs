@@ -159,8 +159,10 @@ fn addends(step: &Step, summand: &Summand, working: DType, chop: Chop, products:
         }
     }
     let addends = summand.in_type(dtype);
-    // What a fused multiply-add loses takes longer to find than what a sum does, and a draw needs that.
-    let is_quicker_apart = chop.rounding == Rounding::Stochastic && summand.fold(&Grid::of, &Grid::times).fits(dtype);
+    // What a fused multiply-add loses takes longer to find than what a sum does. Draws and ties need that.
+    let has_ties = chop.rounding.is_nearest() && chop.format() == Format::of_dtype(dtype);
+    let is_quicker_apart =
+        (chop.rounding == Rounding::Stochastic || has_ties) && summand.fold(&Grid::of, &Grid::times).fits(dtype);
     if factors > 1 && !dtype.is_complex() && !is_quicker_apart { (addends, ExactOp::MulAdd) } else { added(addends) }
 }
 

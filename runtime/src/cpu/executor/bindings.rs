@@ -1,8 +1,12 @@
 //! What differs between two runs of one plan: addresses, numbers and random keys.
 
+use std::sync::Arc;
+
+use crate::dim::Dim;
 use crate::error::{Result, Site, ensure};
-use crate::graph::{Check, FrameId, Node, Op, Owner, rewrite};
+use crate::graph::{Check, FrameId, Leaf, Node, Op, Owner, rewrite};
 use crate::plan::word_of;
+use crate::tensor::reach;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Bindings {
@@ -14,7 +18,32 @@ pub(super) struct Bindings {
     pub keys: Vec<usize>,
     /// By their number, which counts from 1.
     pub checks: Vec<(Check, Site)>,
+    extents: Vec<Extent>,
 }
+
+/// Where a node is bound.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub number: u32,
+    /// As in [`Op::Source`].
+    pub offset: Option<isize>,
+}
+
+/// A large dense leaf, and the memory that it reaches.
+#[derive(Clone, Debug)]
+struct Extent {
+    slot: u32,
+    storage: usize,
+    start: isize,
+    bytes: isize,
+}
+
+/// Mentions of one tensor are near each other, so only this many of the latest leaves are compared.
+const RECENT: usize = 16;
+
+/// A plan depends on the offsets between leaves that share a slot. For smaller leaves, a new plan would cost more
+/// than sharing gains.
+const SHARED_FROM: usize = 1 << 15;
 
 impl Bindings {
     pub fn clear(&mut self) {
@@ -22,12 +51,13 @@ impl Bindings {
         self.parameters.clear();
         self.keys.clear();
         self.checks.clear();
+        self.extents.clear();
     }
 
     /// Takes what `node` binds, if anything, and gives its slot. A borrowed leaf must belong to one of `frames`.
     #[inline]
-    pub fn bind(&mut self, node: &Node, frames: &[FrameId]) -> Result<Option<u32>> {
-        Ok(match &node.op {
+    pub fn bind(&mut self, node: &Node, frames: &[FrameId]) -> Result<Option<Slot>> {
+        let number = match &node.op {
             Op::Leaf(leaf) => {
                 if let Owner::Frame(frame) = leaf.owner {
                     ensure!(
@@ -37,6 +67,9 @@ impl Bindings {
                          tensor with `Tensor::from`), or an input that is being differentiated (use `expr!`, and `if` \
                          for a mask)"
                     );
+                }
+                if let Some(slot) = self.overlapping(node) {
+                    return Ok(Some(slot));
                 }
                 Some(self.source(leaf.address))
             }
@@ -50,15 +83,43 @@ impl Bindings {
                 self.keys.push(self.parameters.len());
                 self.parameter(key)
             }),
-        })
+        };
+        Ok(number.map(|number| Slot { number, offset: None }))
+    }
+
+    /// The slot of a large dense leaf, which it shares with any that covers nearly the same part of the same tensor.
+    /// All that lies between such leaves is the tensor's too, and so may be read.
+    #[inline]
+    fn overlapping(&mut self, node: &Node) -> Option<Slot> {
+        let Op::Leaf(Leaf { owner: Owner::Storage(storage), address, strides }) = &node.op else { return None };
+        let sizes = node.levels.dims.iter().map(Dim::len).chain(node.levels.shape.iter().copied());
+        let elements = sizes.fold(1, usize::saturating_mul);
+        if elements < SHARED_FROM {
+            return None;
+        }
+        let ((low, high), size) = (reach(&node.levels.sizes().ok()?, strides), node.dtype.size() as isize);
+        if high - low > elements as i128 * 5 / 4 {
+            return None;
+        }
+        let (storage, start, bytes) =
+            (Arc::as_ptr(storage) as usize, address + low as isize * size, (high - low) as isize * size);
+        let is_near = |other: &&Extent| {
+            other.storage == storage && other.bytes == bytes && (other.start - start).abs() < bytes / 8
+        };
+        let slot = self.extents.iter().rev().take(RECENT).find(is_near).map(|other| other.slot).unwrap_or_else(|| {
+            self.sources.push(*address);
+            self.extents.push(Extent { slot: self.sources.len() as u32 - 1, storage, start, bytes });
+            self.sources.len() as u32 - 1
+        });
+        Some(Slot { number: slot, offset: Some((address - self.sources[slot as usize]) / size) })
     }
 
     /// Binds a whole graph, and gives it with slots in place of what was bound. So no plan can depend on a value.
     pub fn abstracted(&mut self, roots: &[Node], frames: &[FrameId]) -> Result<Vec<Node>> {
         rewrite(roots, |old, new| {
-            let Some(slot) = self.bind(old, frames)? else { return Ok(new) };
+            let Some(Slot { number: slot, offset }) = self.bind(old, frames)? else { return Ok(new) };
             Ok(new.with(|data| match &mut data.op {
-                Op::Leaf(leaf) => data.op = Op::Source { slot, strides: leaf.strides.clone() },
+                Op::Leaf(leaf) => data.op = Op::Source { slot, offset, strides: leaf.strides.clone() },
                 Op::Number(_) | Op::Size(_) => data.op = Op::Parameter(slot),
                 Op::Check { number, .. } => *number = slot,
                 op => op.set_key(u64::from(slot) + 1),
@@ -66,9 +127,9 @@ impl Bindings {
         })
     }
 
-    /// Mentions of one tensor are near each other, and sharing their slot lets a kernel load it once.
+    /// Sharing a slot lets a kernel load it once.
     fn source(&mut self, address: isize) -> u32 {
-        let recent = self.sources.len().saturating_sub(16)..self.sources.len();
+        let recent = self.sources.len().saturating_sub(RECENT)..self.sources.len();
         let slot = recent.clone().find(|&slot| self.sources[slot] == address).unwrap_or_else(|| {
             self.sources.push(address);
             recent.end

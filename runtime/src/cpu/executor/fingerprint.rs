@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::bindings::Bindings;
+use super::bindings::{Bindings, Slot};
 use super::request::Request;
 use crate::error::{Result, error};
 use crate::graph::{Node, Op, visit};
@@ -51,12 +51,21 @@ impl Fingerprint {
     }
 
     #[inline]
-    fn put_node(&mut self, node: &Node, slot: Option<u32>, inputs: &[usize]) -> Result<()> {
+    fn put_node(&mut self, node: &Node, slot: Option<Slot>, inputs: &[usize]) -> Result<()> {
         let (levels, marks) = (&node.levels, &node.marks);
-        let flags = [node.constant, node.is_inner, slot.is_some(), marks.carried.is_some(), marks.rounded.is_some()];
+        let (offset, slot) = (slot.and_then(|slot| slot.offset), slot.map(|slot| slot.number));
+        let flags = [
+            node.constant,
+            node.is_inner,
+            slot.is_some(),
+            offset.is_some(),
+            marks.carried.is_some(),
+            marks.rounded.is_some(),
+        ];
         let flags = flags.into_iter().fold(node.dtype as u64, |word, flag| word << 1 | u64::from(flag));
         let ranks = (levels.dims.len() as u64) << 10 | levels.shape.len() as u64;
         self.words.extend([flags | ranks << 10 | u64::from(slot.unwrap_or(0)) << 32, inputs.len() as u64]);
+        self.words.extend(offset.map(|offset| offset as u64));
         for chop in [&marks.carried, &marks.rounded].into_iter().flatten() {
             chop.hash(self);
         }

@@ -6,7 +6,7 @@ use super::directed::{has_directed_arithmetic, neighbours};
 use super::grid::{Constants, Grid, last_bit};
 use super::residual;
 use crate::cpu::kernels::lanes::vector::{Real, each, patch, splat};
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::format::{Chop, ExactOp, Format, Rounding};
 
 /// An operation and the rounding of its result. It is chosen when the plan is made.
@@ -38,13 +38,12 @@ impl Recipe {
     /// Rounds the exact result of `op`.
     pub fn exact(op: ExactOp, chop: Chop, lane: DType) -> Self {
         let (format, host) = (chop.format(), Format::of_dtype(lane));
-        let finds_ties = op != ExactOp::MulAdd || !chop.rounding.is_nearest();
         let way = match chop.rounding {
             _ if chop.wraps() => Way::Residual,
             _ if op == ExactOp::Keep => Way::Trusted,
             Rounding::Stochastic => Way::Lossy,
             _ if format.precision() + 2 <= host.precision() && format.fits(lane) => Way::ToOdd,
-            _ if format == host && finds_ties => Way::Neighbours,
+            _ if format == host => Way::Neighbours,
             _ => Way::Residual,
         };
         let reaches_bottom = format.min_subnormal() < host.min_normal() / host.unit_roundoff().powi(2);
@@ -99,7 +98,17 @@ impl<V: Copy> Rounder<'_, V> {
                 return results;
             }
         };
-        self.grid.round(exact, draws)
+        let rounded = self.grid.round(exact, draws);
+        if way != Way::ToOdd || self.recipe.chop.rounding != Rounding::StochasticEven {
+            return rounded;
+        }
+        // Rounding to odd stops at the largest number, and a draw must not bring back what is far past that.
+        let largest: V = splat(draws[0].token(), Format::of_dtype(V::Element::DTYPE).max());
+        let mut doubtful = [V::Mask::splat(largest.token(), false); N];
+        for k in 0..N {
+            doubtful[k] = exact[k].abs().simd_eq(largest);
+        }
+        self.patched(rounded, doubtful, operands, draws)
     }
 
     #[inline(always)]
@@ -138,10 +147,16 @@ impl<V: Copy> Rounder<'_, V> {
                 let in_tie = if mode == Rounding::NearestAway { outer } else { inner };
                 // A quotient or a root that is a normal number is never a tie.
                 let may_tie = V::Mask::splat(simd, !matches!(op, ExactOp::Div | ExactOp::Sqrt));
-                doubtful = tiny;
-                each!(|nearest, lost, down, up, in_tie| {
-                    ((lost + lost).abs().simd_eq(up - down) & may_tie).select(in_tie, nearest)
-                })
+                let ([a, b, _], mut chosen) = (operands, nearest);
+                for k in 0..N {
+                    let is_tie = (lost[k] + lost[k]).abs().simd_eq(up[k] - down[k]) & may_tie;
+                    (chosen[k], doubtful[k]) = (is_tie.select(in_tie[k], nearest[k]), tiny[k]);
+                    // What a fused multiply-add loses is known exactly only if its product is exact.
+                    if op == ExactOp::MulAdd {
+                        doubtful[k] |= is_tie & a[k].mul_add(b[k], -(a[k] * b[k])).simd_ne(lost[k] - lost[k]);
+                    }
+                }
+                chosen
             }
         };
         let rounded = self.grid.finish(chosen, chosen, inner);
