@@ -71,7 +71,9 @@ fn expected(program: Program, inputs: &Inputs, chop: Chop, [row, column]: [usize
         Program::RoundedSum => Some(scalar.sum((0..shape[1]).map(|k| x(&[row, k])))),
         Program::RoundedScatter => {
             let hits = inputs.y.values.iter().enumerate().filter(|(_, target)| **target as usize == row);
-            Some(scalar.sum(hits.map(|(n, _)| x(&[n, column]))))
+            let total = scalar.sum(hits.map(|(n, _)| x(&[n, column])));
+            // The target keeps its dtype, which may be narrower than the format.
+            Some(if inputs.x.tensor.dtype() == DType::F32 { f64::from(total as f32) } else { total })
         }
         Program::Product if chop.format().unit_roundoff() >= EXACT_PRODUCTS => {
             Some(scalar.sum((0..shape[1]).map(|k| x(&[row, k]) * y(&[k, column]))))

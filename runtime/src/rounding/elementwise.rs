@@ -1,7 +1,7 @@
 //! Elementwise arithmetic: the exact result rounded once where that can be had, and else the working type's.
 
 use super::bounds::{self, Enclosure};
-use super::exactness::{lies_on, narrowest};
+use super::exactness::{lies_on, quickest_type};
 use super::step::Step;
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp, Rounding};
@@ -25,7 +25,7 @@ pub(super) fn map(step: &Step, op: Elementwise, operands: Vec<Formula>) -> Formu
         _ => return function(step, op, &operands),
     };
     let working = step.operation.working;
-    let dtype = step.chop.map_or(working, |chop| narrowest(working, chop, operands.iter()));
+    let dtype = step.chop.map_or(working, |chop| quickest_type(working, chop, operands.iter()));
     let operands = in_type(&operands, dtype);
     step.finish_exactly(Formula::map(op, &operands), exact, &operands)
 }

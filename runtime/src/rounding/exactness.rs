@@ -7,9 +7,14 @@ use crate::formula::Formula;
 /// The fewest bits beyond the format's that a stochastic rounding should have to draw on.
 pub(super) const SPARE_BITS: i32 = 12;
 
-/// `F32` if that holds both the format and all of `operands`, and otherwise `working`. An exact result is the same in
-/// any type that does, and twice as many fit in a vector.
-pub(super) fn narrowest<'a>(working: DType, chop: Chop, mut operands: impl Iterator<Item = &'a Formula>) -> DType {
+/// The type in which an exact result is quickest to round. That is the same in any type that holds the format and all
+/// of `operands`, and twice as many `F32`s fit in a vector.
+pub(super) fn quickest_type<'a>(working: DType, chop: Chop, mut operands: impl Iterator<Item = &'a Formula>) -> DType {
+    // With nearly all the digits of `F32`, a format has no room there for a result that is rounded to odd.
+    let is_tight = chop.format() != Format::FP32 && chop.format().precision() + 2 > Format::FP32.precision();
+    if is_tight && chop.rounding != Rounding::Stochastic && !working.is_complex() {
+        return working.wide();
+    }
     let is_held = |format: Format| format.fits(DType::F32);
     // What a draw does depends on the type, so that must not hang on what happens to be known of an operand.
     let suits =

@@ -1,7 +1,7 @@
 //! Sums, running sums and scatters: in the working type, under `accumulate` and `products`, or as bounds.
 
 use super::bounds::{Enclosure, Grid, directed};
-use super::exactness::{exactness, narrowest};
+use super::exactness::{exactness, quickest_type};
 use super::rules::sum_chops;
 use super::step::Step;
 use crate::dtype::DType;
@@ -118,7 +118,7 @@ pub(super) fn total(step: &Step, summand: &Summand, along: Along, direction: Opt
     };
     let (addends, exact) = addends(step, summand, working, chop, products);
     let total = along.folded(&addends, Fold::Rounded { chop, exact }, step.fresh_draws(chop));
-    let total = if total.dtype == DType::F32 { total.to(working) } else { total };
+    let total = total.to(total.dtype.promote(working));
     if accumulate.is_none() || step.chop.is_some() {
         return total;
     }
@@ -141,7 +141,7 @@ fn addends(step: &Step, summand: &Summand, working: DType, chop: Chop, products:
     let working = products.into_iter().chain([chop]).fold(working, |dtype, chop| chop.format().held_by(dtype));
     let values = summand.fold(&|value| vec![value.clone()], &|a, b| [a, b].concat());
     let is_narrow = products.is_none_or(|products| products.format().fits(DType::F32)) && factors <= 2;
-    let working = if is_narrow { narrowest(working, chop, values.iter()) } else { working };
+    let working = if is_narrow { quickest_type(working, chop, values.iter()) } else { working };
     // Only two real factors fit in one fused multiply-add; other products are exact for longer in 64 bits.
     let is_long = factors > 1 && (working.is_complex() || (factors > 2 && products.is_none()));
     let dtype = if is_long { working.wide() } else { working };

@@ -6,10 +6,10 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure, error};
 use crate::expr::methods::rounded;
-use crate::expr::nodes::elementwise::apply;
+use crate::expr::nodes::elementwise::{apply, select};
 use crate::expr::nodes::index::index;
 use crate::expr::nodes::item::{Border, Item, ItemKind};
-use crate::expr::nodes::types::{cast, checked, index_of, settled_type};
+use crate::expr::nodes::types::{cast, checked, index_of, number, settled_type};
 use crate::expr::nodes::{Affine, Arithmetic, materialize};
 use crate::expr::operands::{Expr, Frame};
 use crate::format::Rounding;
@@ -18,7 +18,7 @@ use crate::graph::{
     carried_chop, gather, rewrite, view, visit,
 };
 use crate::precision::{Precision, Settings};
-use crate::tensor::{AffineMap, Levels, is_one_to_one};
+use crate::tensor::{AffineMap, Levels, is_one_to_one, joined};
 use crate::{cpu, rounding};
 
 /// An assignment operator.
@@ -104,12 +104,15 @@ impl Assignment {
     }
 }
 
+fn elements(levels: &Levels) -> Result<f64> {
+    Ok(levels.sizes()?.iter().map(|&size| size as f64).product())
+}
+
 fn outgrows_its_leaves(root: &Node) -> Result<bool> {
-    let elements = |node: &Node| Ok(node.levels.sizes()?.iter().map(|&size| size as f64).product::<f64>());
-    let mut room = elements(root)? / 4.0 - 1024.0;
+    let mut room = elements(&root.levels)? / 4.0 - 1024.0;
     if room > 0.0 {
         visit(std::slice::from_ref(root), |node, _| {
-            if matches!(node.op, Op::Leaf(_)) { elements(node).map(|own| room -= own) } else { Ok(()) }
+            if matches!(node.op, Op::Leaf(_)) { elements(&node.levels).map(|own| room -= own) } else { Ok(()) }
         })?;
     }
     Ok(room > 0.0)
@@ -223,7 +226,7 @@ impl Writer<'_> {
         Ok((target.clone(), (levels.dims.len()..levels.rank()).map(along).collect::<Result<_>>()?))
     }
 
-    /// The scatter that updates `base` in place.
+    /// What is written over `base`: a scatter that updates it in place, or all of its new values.
     fn scattered(&self, base: &Node, indices: &[Node], value: Node, target: &Node) -> Result<Node> {
         let Some(op) = self.elementwise() else {
             return Ok(overwritten(base, self.infallible(self.converted(value, target)?)?, indices));
@@ -236,8 +239,26 @@ impl Writer<'_> {
             return Ok(updated);
         }
         // Only the targets that are picked may change, and each is then rounded or checked once.
-        let new = computed(self.converted(gather(updated, indices)?, target)?, self.frames)?;
-        Ok(overwritten(base, new, indices))
+        if elements(&updated.levels)? > elements(&updated.scatter_domain()?)? {
+            let new = computed(self.converted(gather(updated, indices)?, target)?, self.frames)?;
+            return Ok(overwritten(base, new, indices));
+        }
+        let branches = [self.picked(base, indices)?, self.converted(updated, target)?, base.clone()];
+        let new = select(Inputs::from_iter(branches), Context::here(self.site).plain())?;
+        computed(broadcast(new, base.levels.clone(), self.site)?, self.frames)
+    }
+
+    /// Whether each element of `base` is picked, along only the axes that this varies on.
+    fn picked(&self, base: &Node, indices: &[Node]) -> Result<Node> {
+        let (varying, mut levels) = (joined(indices.iter().map(|index| &index.levels))?, base.levels.clone());
+        levels.dims.retain(|dim| varying.dims.contains(dim));
+        for (from_end, size) in levels.shape.iter_mut().rev().skip(indices.len()).enumerate() {
+            if varying.shape.iter().rev().nth(from_end).is_none_or(|&own| own == 1) {
+                *size = 1;
+            }
+        }
+        let [no, yes] = [0, 1].map(|truth| cast(&number(truth, DType::Bool), DType::Bool, Context::here(self.site)));
+        Ok(overwritten(&broadcast(no, levels, self.site)?, yes, indices))
     }
 }
 

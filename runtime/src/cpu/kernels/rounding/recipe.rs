@@ -14,14 +14,14 @@ use crate::format::{Chop, ExactOp, Format, Rounding};
 pub(crate) struct Recipe {
     pub op: ExactOp,
     pub chop: Chop,
-    way: Way,
+    pub(super) way: Way,
     /// Whether the format reaches down to where the lane type cannot hold what an operation loses.
     reaches_bottom: bool,
     constants: Constants,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Way {
+pub(super) enum Way {
     /// The hardware's result will do for the exact one.
     Trusted,
     /// The result rounded to odd will do, in a format that is at least two bits narrower than the lanes.
@@ -82,7 +82,16 @@ impl<V: Copy> Rounder<'_, V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let Recipe { op, way, .. } = *self.recipe;
+        self.apply_as(self.recipe.way, operands, draws)
+    }
+
+    /// As `apply`, for a caller that has made the recipe's way a constant.
+    #[inline(always)]
+    pub(super) fn apply_as<S: Simd, const N: usize>(&self, way: Way, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let op = self.recipe.op;
         let is_directed = const { has_directed_arithmetic::<S>() };
         let exact = match way {
             Way::Trusted => hardware(op, operands),

@@ -22,6 +22,7 @@ struct Bitwise {
     /// Below this the step stops shrinking, so such a value is rounded with this added to it.
     base: f64,
     limit: f64,
+    keeps_infinity: bool,
     /// A smaller sum is left to the general form, which knows about flushing and the sign of a zero.
     least: f64,
 }
@@ -48,14 +49,25 @@ impl Bitwise {
         let (tie_to_even, is_to_odd) =
             ((chop.rounding == Rounding::NearestEven).into(), chop.rounding == Rounding::Odd);
         let least = if chop.flushes() { format.min_normal() } else { format.min_subnormal() };
-        Some(Self { dropped, addends, tie_to_even, is_to_odd, base, limit: format.max(), least })
+        Some(Self {
+            dropped,
+            addends,
+            tie_to_even,
+            is_to_odd,
+            base,
+            limit: format.max(),
+            keeps_infinity: chop.infinity(false).is_infinite(),
+            least,
+        })
     }
 
     #[inline(always)]
     fn add(&self, total: f64, addend: f64) -> Option<f64> {
         let sum = sum_to_odd(total, addend);
         if !(self.least..=self.limit).contains(&sum.abs()) {
-            return None;
+            // A total that has left the range stays out of it, and must not slow the rest of its row.
+            let is_lost = total.is_nan() || (self.keeps_infinity && total.is_infinite() && addend.is_finite());
+            return is_lost.then_some(total);
         }
         if sum.abs() >= self.base {
             return Some(self.round(sum));
