@@ -1,6 +1,6 @@
 //! From the syntax tree to calls of the runtime.
 
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 
@@ -19,21 +19,15 @@ pub enum Mode {
     Build,
 }
 
-/// Splits off the runtime's `$crate`.
-pub fn runtime_and_rest(input: TokenStream) -> (TokenStream, Vec<TokenTree>) {
-    let mut tokens = input.into_iter();
-    (tokens.next().into_token_stream(), tokens::list(tokens.collect()))
-}
-
 pub fn declaration(input: TokenStream) -> TokenStream {
-    let ((runtime, tokens), mut errors) = (runtime_and_rest(input), Errors::default());
+    let ((runtime, tokens), mut errors) = (tokens::runtime_and_rest(input), Errors::default());
     let header = parse::declarations(&tokens, &mut errors).unwrap_or_default();
     check::check_declared_once(&header, &mut errors);
     errors.into_expression().map_or_else(|| declare(&runtime, &header, false), |errors| quote!(#errors;))
 }
 
 pub fn program(input: TokenStream, mode: Mode) -> TokenStream {
-    let ((runtime, tokens), mut errors) = (runtime_and_rest(input), Errors::default());
+    let ((runtime, tokens), mut errors) = (tokens::runtime_and_rest(input), Errors::default());
     let Some((header, body_tokens)) = parse::header(&tokens, &mut errors) else {
         return errors.into_expression().unwrap_or_default();
     };

@@ -4,7 +4,6 @@ use proc_macro2::{Delimiter, Ident, Span, TokenStream, TokenTree};
 use quote::quote;
 
 use crate::errors::{Errors, suggestion};
-use crate::expand::runtime_and_rest;
 use crate::threads;
 use crate::tokens::{self, find_operator, is_punct, split, stream};
 
@@ -40,7 +39,7 @@ enum Value {
 }
 
 pub fn expand(input: TokenStream) -> TokenStream {
-    let ((runtime, tokens), mut errors) = (runtime_and_rest(input), Errors::default());
+    let ((runtime, tokens), mut errors) = (tokens::runtime_and_rest(input), Errors::default());
     let expanded =
         Settings::parse(&tokens, &mut errors).map(|(settings, body)| settings.around(&runtime, &stream(body)));
     errors.into_expression().or(expanded).unwrap_or_default()

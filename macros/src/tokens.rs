@@ -6,6 +6,12 @@ use quote::{ToTokens, quote_spanned};
 /// The macro name that hidden tokens are wrapped in.
 const HIDDEN: &str = "__dimprec_hidden";
 
+/// Splits off the runtime's `$crate`.
+pub fn runtime_and_rest(input: TokenStream) -> (TokenStream, Vec<TokenTree>) {
+    let mut tokens = input.into_iter();
+    (tokens.next().into_token_stream(), list(tokens.collect()))
+}
+
 pub fn is_punct(token: &TokenTree, symbol: char) -> bool {
     matches!(token, TokenTree::Punct(punct) if punct.as_char() == symbol)
 }

@@ -7,7 +7,6 @@ use crate::cpu;
 use crate::dtype::DType;
 use crate::error::{Error, Result, blaming};
 use crate::expr::{Expr, settle};
-use crate::plan::Buffer;
 
 /// What evaluating an expression would run. It prints as a table.
 #[derive(Clone, Debug, Default)]
@@ -68,11 +67,7 @@ fn explain(expr: &Expr) -> Result<Explanation> {
     }
     let plan = &cpu::plan_of(&[root])?.plan;
     let temporary = |buffers: &[usize]| {
-        buffers
-            .iter()
-            .filter(|&&buffer| !plan.outputs.contains(&Buffer::Heap(buffer)))
-            .map(|&buffer| plan.heap[buffer])
-            .sum::<usize>()
+        buffers.iter().filter(|buffer| !plan.outputs.contains(buffer)).map(|&buffer| plan.heap[buffer]).sum::<usize>()
     };
     let mut held = plan.arena;
     for group in &plan.groups {

@@ -1,7 +1,7 @@
 //! A sum of a product becomes pairwise steps, and those that are matrix products say so.
 
-use super::import::UNROLLED;
 use super::order::{AxisSet, cheapest, first_axes, members, volume_of};
+use super::reduction::UNROLLED;
 use super::values::{Edge, Edges, Op, Pairing, Program, volume, without_unit_axes};
 use crate::dtype::DType;
 use crate::graph::{Combine, Elementwise};

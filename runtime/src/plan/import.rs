@@ -7,11 +7,8 @@ use super::values::{Buffer, Edge, Edges, Home, Op, Program, flat_map, identity, 
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::format::{Chop, ExactOp};
-use crate::graph::{Combine, Elementwise, Fold, Update};
+use crate::graph::{Combine, Fold, Update};
 use crate::tensor::{AffineMap, Shape, Strides, row_major};
-
-/// A reduction over no more entries than this becomes elementwise work.
-pub(super) const UNROLLED: f64 = 4.0;
 
 /// A node of the sketch, and the edge that reads it.
 struct Imported {
@@ -47,7 +44,7 @@ pub(crate) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
         let home = match (own, &sketch.destination) {
             (Some(buffer), _) => Home::fixed(buffer, 0, Strides::new()),
             (None, Some(strides)) => Home::fixed(Buffer::Destination, 0, strides.clone()),
-            (None, None) => Home::fixed(program.add_heap(dtype, shape)?, 0, row_major(shape)),
+            (None, None) => Home::fixed(program.add_array(dtype, shape)?, 0, row_major(shape)),
         };
         program.outputs.push(home.buffer);
         if !shape.contains(&0) {
@@ -81,12 +78,12 @@ impl Program {
             }
             Op::View => edges.remove(0),
             Op::Reshape => {
-                let buffer = self.add_heap(dtype, shape)?;
+                let buffer = self.add_array(dtype, shape)?;
                 let part = self.store_at(edges.remove(0), dtype, domain, Home::fixed(buffer, 0, row_major(domain)));
                 self.joined(dtype, buffer, shape, Edges::from_iter([part]))
             }
             Op::Concat { axis } => {
-                let (buffer, strides) = (self.add_heap(dtype, shape)?, row_major(shape));
+                let (buffer, strides) = (self.add_array(dtype, shape)?, row_major(shape));
                 let (mut parts, mut offset) = (Edges::new(), 0);
                 for (edge, (input, _)) in edges.into_iter().zip(inputs).filter(|(_, input)| input.0.shape[axis] > 0) {
                     parts.push(self.store_at(edge, dtype, &input.shape, Home::fixed(buffer, offset, strides.clone())));
@@ -157,40 +154,7 @@ impl Program {
         Edge { value: self.add_memory(dtype, buffer, 0, parts), map: flat_map(0, &row_major(shape), shape) }
     }
 
-    /// The edges to the operands of what `edge` reads if `opened`, and otherwise `edge` itself.
-    pub fn operands_of(&self, edge: Edge, opened: bool) -> Edges {
-        if opened {
-            self.values[edge.value].inputs.iter().map(|input| input.through(&edge.map)).collect()
-        } else {
-            Edges::from_iter([edge])
-        }
-    }
-
     fn draw(&mut self, chop: Chop, key: u32, dtype: DType, shape: &[usize]) -> Option<Edge> {
         chop.rounding.is_random().then(|| self.add(Op::Draw { key }, dtype, shape, shape, Edges::new()))
-    }
-
-    /// Combines `edge` over the axes of `domain` past the first `kept`.
-    pub fn reduce(&mut self, edge: Edge, combine: Combine, dtype: DType, domain: &[usize], kept: usize) -> Edge {
-        let (shape, reduced) = domain.split_at(kept);
-        if volume(reduced) > UNROLLED {
-            let op = Op::Reduce { fold: Fold::Free(combine), key: 0 };
-            return self.add(op, dtype, shape, domain, Edges::from_iter([edge]));
-        }
-        let op = Op::Map(match combine {
-            Combine::Sum => Elementwise::Add,
-            Combine::Prod => Elementwise::Mul,
-            Combine::Max => Elementwise::Maximum,
-            Combine::Min => Elementwise::Minimum,
-        });
-        let entry = |number: usize| {
-            let mut map = identity(shape);
-            let position =
-                row_major(reduced).into_iter().zip(reduced).map(|(stride, size)| number / stride as usize % size);
-            map.offsets.extend(position.map(|index| index as i64));
-            edge.through(&map)
-        };
-        (1..volume(reduced) as usize)
-            .fold(entry(0), |total, number| self.add(op, dtype, shape, shape, Edges::from_buf([total, entry(number)])))
     }
 }

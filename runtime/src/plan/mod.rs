@@ -6,6 +6,7 @@ mod contraction;
 mod fusion;
 mod import;
 pub(crate) mod order;
+mod reduction;
 mod sketch;
 pub(crate) mod values;
 

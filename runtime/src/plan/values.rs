@@ -24,18 +24,19 @@ pub(crate) enum Pairing {
 pub(crate) enum Buffer {
     Source(usize),
     Parameters,
-    Literals,
-    /// Address 0, for counters.
-    Nothing,
     /// The memory that an assignment writes.
     Destination,
-    Heap(usize),
-    /// This offset in the evaluation's small temporaries.
-    Arena(usize),
-    /// This offset in the temporaries of one block.
-    Local(usize),
-    /// A temporary that the planner has yet to place.
-    Unplaced,
+    /// One of the program's arrays.
+    Array(usize),
+    /// Memory for one value, wherever the back end likes.
+    Temporary,
+}
+
+/// New memory whose layout is fixed: a result, or parts that are joined.
+#[derive(Clone, Copy)]
+pub(crate) struct Array {
+    pub dtype: DType,
+    pub len: usize,
 }
 
 /// A `key` is the number of a parameter.
@@ -179,9 +180,7 @@ pub(crate) struct Program {
     /// The values that the roots are, or are stored by.
     pub roots: Vec<usize>,
     pub outputs: Vec<Buffer>,
-    /// The bytes of each heap buffer.
-    pub heap: Vec<usize>,
-    pub literals: Vec<u64>,
+    pub arrays: Vec<Array>,
     /// The map from a scatter's domain to its target, by value.
     pub scatter_targets: Vec<(usize, AffineMap)>,
     /// The elements of the largest source or root.
@@ -222,6 +221,15 @@ impl Program {
         Edge { value: self.values.len() - 1, map }
     }
 
+    /// The edges to the operands of what `edge` reads if `opened`, and otherwise `edge` itself.
+    pub fn operands_of(&self, edge: Edge, opened: bool) -> Edges {
+        if opened {
+            self.values[edge.value].inputs.iter().map(|input| input.through(&edge.map)).collect()
+        } else {
+            Edges::from_iter([edge])
+        }
+    }
+
     /// Adds flat memory that holds `parts`.
     pub fn add_memory(&mut self, dtype: DType, buffer: Buffer, offset: isize, parts: Edges) -> usize {
         let value = self.add(Op::Memory, dtype, &[], &[], parts).value;
@@ -229,9 +237,9 @@ impl Program {
         value
     }
 
-    pub fn add_heap(&mut self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
-        self.heap.push(element_count(shape)? * dtype.size());
-        Ok(Buffer::Heap(self.heap.len() - 1))
+    pub fn add_array(&mut self, dtype: DType, shape: &[usize]) -> Result<Buffer> {
+        self.arrays.push(Array { dtype, len: element_count(shape)? });
+        Ok(Buffer::Array(self.arrays.len() - 1))
     }
 
     /// Has `edge`, over `shape`, stored at `home`: by the step that computes it if possible, else by a copy.
@@ -251,23 +259,16 @@ impl Program {
         copy
     }
 
-    /// The heap buffer that `edge` reads all of, in row-major order.
+    /// The array that `edge` reads all of, in row-major order.
     pub fn whole_buffer(&self, edge: &Edge, shape: &[usize]) -> Option<Buffer> {
         let value = &self.values[edge.value];
-        let buffer @ Buffer::Heap(number) = value.home.as_ref()?.buffer else { return None };
-        let is_all = self.heap[number] as f64 == volume(shape) * value.dtype.size() as f64;
+        let buffer @ Buffer::Array(number) = value.home.as_ref()?.buffer else { return None };
+        let is_all = self.arrays[number].len as f64 == volume(shape);
         (value.op == Op::Memory && is_all && edge.map == flat_map(0, &row_major(shape), shape)).then_some(buffer)
     }
 
     /// Whether a temporary of this many elements is out of proportion to the job's inputs and outputs.
     pub fn is_oversized(&self, elements: f64) -> bool {
         elements > (2.0 * self.largest).max(f64::from(1 << 20))
-    }
-
-    /// The elements of the largest temporary that is stored whole.
-    pub fn largest_temporary(&self) -> f64 {
-        let is_whole = |home: &Home| !home.fixed && !matches!(home.buffer, Buffer::Local(_));
-        let temporaries = self.values.iter().filter(|value| value.home.as_ref().is_some_and(is_whole));
-        temporaries.map(|value| volume(&value.shape)).fold(0.0, f64::max)
     }
 }

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cache;
+mod context;
 mod copy;
 mod evaluate;
 mod fingerprint;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::context::{Context, Position};
 use super::parallel::{THREADED_FROM, for_each_range};
-use super::run::{Context, Position};
 use super::scratch::Scratch;
 use crate::cpu::kernels::{Span, Stage, Tile, add_wide_sums, combine_totals, fence, fill_identity, fill_with_nothing};
 use crate::cpu::schedule::{Loop, Nest, Sums, Task, TileSide, Totals};

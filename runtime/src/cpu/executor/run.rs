@@ -3,35 +3,15 @@
 use smallvec::SmallVec;
 
 use super::bindings::Bindings;
+use super::context::{Context, Position};
 use super::nest;
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
-use crate::cpu::kernels::{Faults, InstructionSet, Isa, Sorter, Span, multiply};
-use crate::cpu::schedule::{Group, Operand, Plan, Product, Sort, Task, Work};
+use crate::cpu::kernels::{Faults, InstructionSet, Sorter, Span, multiply};
+use crate::cpu::schedule::{Group, Plan, Product, Sort, Task, Work};
 use crate::error::{Error, Result, error};
 use crate::graph::Check;
-use crate::plan::Buffer;
 use crate::tensor::Block;
-
-/// What the tasks of one evaluation share.
-pub(super) struct Context<'a> {
-    pub isa: Isa,
-    pub faults: Faults,
-    plan: &'a Plan,
-    bindings: &'a Bindings,
-    destination: isize,
-    arena: isize,
-    heap: SmallVec<[Option<Block>; 2]>,
-}
-
-/// One block of a group, and the address of its temporaries.
-#[derive(Clone, Copy)]
-pub(super) struct Position<'a> {
-    indices: &'a [usize],
-    local: isize,
-    /// Whether there are blocks enough to keep the threads busy.
-    is_one_of_many: bool,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -70,11 +50,9 @@ pub(super) unsafe fn run(
         }
         group.freed.iter().for_each(|&buffer| context.heap[buffer] = None);
     }
-    for output in &plan.outputs {
-        if let Buffer::Heap(buffer) = *output {
-            // No task writes an empty output.
-            take(context.heap[buffer].take().map_or_else(|| Block::new(0), Ok)?)?;
-        }
+    for &buffer in &plan.outputs {
+        // No task writes an empty output.
+        take(context.heap[buffer].take().map_or_else(|| Block::new(0), Ok)?)?;
     }
     Ok(Outcome::Done)
 }
@@ -106,23 +84,6 @@ fn offsets<const N: usize>(number: usize, batch: &[(usize, [isize; N])]) -> [isi
 }
 
 impl Context<'_> {
-    #[inline]
-    pub fn address(&self, operand: &Operand, position: Position) -> isize {
-        let base = match operand.buffer {
-            Buffer::Source(slot) => self.bindings.sources[slot],
-            Buffer::Parameters => self.bindings.parameters.as_ptr() as isize,
-            Buffer::Literals => self.plan.literals.as_ptr() as isize,
-            Buffer::Destination => self.destination,
-            Buffer::Heap(buffer) => self.heap[buffer].as_ref().map_or(0, Block::address),
-            Buffer::Arena(offset) => self.arena + offset as isize,
-            Buffer::Local(offset) => position.local + offset as isize,
-            Buffer::Nothing | Buffer::Unplaced => 0,
-        };
-        let shifts =
-            position.indices.iter().zip(&operand.shifts).map(|(&index, shift)| shift.wrapping_mul(index as isize));
-        shifts.fold(base.wrapping_add(operand.offset), isize::wrapping_add)
-    }
-
     #[inline]
     unsafe fn run_group(&self, group: &Group) -> Result<()> {
         let run_all = |tasks: &[Task], position: Position| {

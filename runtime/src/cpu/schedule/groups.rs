@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::steps::{Step, strides_in_order};
 use super::terms::{Access, Place};
-use crate::plan::Buffer;
 use crate::plan::values::{Op, Program, volume};
 use crate::tensor::Shape;
 
@@ -26,13 +25,20 @@ pub(super) struct Block {
     pub axes: Vec<(usize, usize)>,
     /// The bytes of one block's temporaries.
     pub local_bytes: usize,
+    /// The values that are those temporaries, each with its offset in bytes.
+    pub locals: Vec<(usize, usize)>,
 }
 
 /// A step of a block that is being formed, and its axis for each axis of the last step that may still be cut.
 type Member = (usize, SmallVec<[Option<usize>; 4]>);
 
 pub(super) fn form(program: &mut Program, steps: Vec<Step>) -> Vec<Block> {
-    let alone = |step: Step| Block { members: vec![(step, Shape::new())], axes: Vec::new(), local_bytes: 0 };
+    let alone = |step: Step| Block {
+        members: vec![(step, Shape::new())],
+        axes: Vec::new(),
+        local_bytes: 0,
+        locals: Vec::new(),
+    };
     if steps.len() == 1 || steps.iter().all(|step| volume(&step.domain) < 32768.0) {
         return steps.into_iter().map(alone).collect();
     }
@@ -59,7 +65,7 @@ pub(super) fn form(program: &mut Program, steps: Vec<Step>) -> Vec<Block> {
             members.iter().filter_map(|(step, axes)| Some((steps[*step].take()?, own_axes(axes)))).collect();
         let axes = extents.iter().map(|&(axis, extent)| (members[members.len() - 1].0.domain[axis], extent)).collect();
         let is_local = |step: &Step| readers[step.value].iter().all(|&reader| reader <= last);
-        localise(program, Block { members, axes, local_bytes: 0 }, is_local)
+        localise(program, Block { members, axes, local_bytes: 0, locals: Vec::new() }, is_local)
     };
     formed.into_iter().rev().map(finish).collect()
 }
@@ -73,7 +79,8 @@ fn localise(program: &mut Program, mut block: Block, is_local: impl Fn(&Step) ->
         if let Some(home) = &mut value.home {
             let mut order: Shape = (0..shape.len()).collect();
             order.sort_by_key(|&axis| std::cmp::Reverse(home.strides[axis]));
-            (home.buffer, home.strides) = (Buffer::Local(block.local_bytes), strides_in_order(&shape, &order));
+            home.strides = strides_in_order(&shape, &order);
+            block.locals.push((step.value, block.local_bytes));
         }
         let bytes = (volume(&shape) * value.dtype.size() as f64).min(1e17) as usize;
         block.local_bytes += bytes.next_multiple_of(64);

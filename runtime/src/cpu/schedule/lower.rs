@@ -1,18 +1,15 @@
 //! From values to the terms of one kernel. A complex number becomes two real terms.
 
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use super::terms::{Access, Kind, Place, Term, TermId, Terms};
+use super::terms::{Access, Kind, Parts, Place, Term, TermId, Terms};
 use crate::cpu::kernels::{Function, Opcode, Recipe, SCAN_BLOCK};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
 use crate::graph::{Combine, Fold, Update};
 use crate::plan::values::{Edge, Op, Program, Value, flat_map, identity};
 use crate::tensor::{AffineMap, Shape, row_major};
-
-/// One term, or the real and imaginary parts. A term may have any type that holds the value.
-pub(super) type Parts = SmallVec<[TermId; 2]>;
 
 /// The terms of a kernel, and those of them that write.
 #[derive(Default)]
@@ -43,10 +40,8 @@ pub(super) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(program: &'a Program, domain: &'a [usize], literals: Vec<u64>) -> Self {
-        let mut kernel = Kernel::default();
-        kernel.terms.literals = literals;
-        Self { program, domain, kernel, lowered: FxHashMap::default() }
+    pub fn new(program: &'a Program, domain: &'a [usize]) -> Self {
+        Self { program, domain, kernel: Kernel::default(), lowered: FxHashMap::default() }
     }
 
     pub fn terms(&mut self) -> &mut Terms {
@@ -142,7 +137,7 @@ impl<'a> Lowering<'a> {
         let combine = if let Fold::Free(combine) = fold { combine } else { Combine::Sum };
         let is_partwise = count == 1 || combine == Combine::Sum;
         let next: Parts = match fold {
-            Fold::Free(_) if !is_partwise => self.complex_product(&totals, &inputs[0]),
+            Fold::Free(_) if !is_partwise => terms.complex_product(&totals, &inputs[0]),
             Fold::Free(_) => {
                 (0..count).map(|k| terms.machine(opcode_of(combine), &[inputs[0][k], totals[k]])).collect()
             }
@@ -252,7 +247,11 @@ impl<'a> Lowering<'a> {
                 let checked = self.read_as(&input(0), lane);
                 smallvec![self.terms().call(Function::Check(check, number), &checked)]
             }
-            Op::Map(op) => self.map(op, value, map),
+            Op::Map(op) => {
+                let operands = value.inputs.iter().map(|input| self.read(&input.through(map))).collect();
+                let last_type = self.program.values[value.inputs[value.inputs.len() - 1].value].dtype;
+                self.kernel.terms.map(op, value.dtype, last_type, operands, self.domain)
+            }
             Op::Cast => self.cast(&input(0), value.dtype),
             Op::Round { chop, exact, .. } => self.round(value, map, chop, exact),
             Op::Flip(chop) => {

@@ -6,7 +6,9 @@ mod loops;
 mod lower;
 mod lower_map;
 mod nest;
+mod operand;
 mod passes;
+mod placement;
 mod product;
 mod slots;
 mod steps;
@@ -15,4 +17,6 @@ mod tasks;
 mod terms;
 
 pub(crate) use nest::{Loop, Nest, Sums, TileSide, Totals};
-pub(crate) use tasks::{Group, Operand, Plan, Product, Sort, Task, Work};
+pub(crate) use operand::{Allocation, Operand};
+pub(crate) use product::Product;
+pub(crate) use tasks::{Group, Plan, Sort, Task, Work};

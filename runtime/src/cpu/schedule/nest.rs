@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 
 use super::code::{self, Layout};
 use super::loops::{self, Arrangement, Run, SHORT_ROW};
+use super::operand::Operand;
 use super::slots::{Room, Slots};
 use super::steps::Step;
-use super::tasks::Operand;
 use super::terms::{Kind, Place, TermId};
 use crate::cpu::kernels::{
     ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, ROW_CHAIN, SCAN_BLOCK, Slot, Span, Stage, Tile,

@@ -1,7 +1,8 @@
 //! The passes from a sketch to tasks, in order.
 
+use super::placement::largest_temporary;
 use super::tasks::{self, Plan};
-use super::{groups, steps};
+use super::{groups, steps, streaming};
 use crate::error::Result;
 use crate::plan::values::Program;
 use crate::plan::{Sketch, choose_stored, import};
@@ -9,14 +10,17 @@ use crate::plan::{Sketch, choose_stored, import};
 impl Plan {
     pub fn new(sketch: &Sketch) -> Result<Self> {
         // Storing a large intermediate pays if row blocks then keep it small. If not, plan again without.
-        let (program, groups) = Self::arrange(sketch, false)?;
-        if program.is_oversized(program.largest_temporary())
-            && let Ok((frugal, groups)) = Self::arrange(sketch, true)
-            && frugal.largest_temporary() < program.largest_temporary()
+        let (mut program, mut blocks) = Self::arrange(sketch, false)?;
+        let largest = largest_temporary(&program, &blocks);
+        if program.is_oversized(largest)
+            && let Ok(frugal) = Self::arrange(sketch, true)
+            && largest_temporary(&frugal.0, &frugal.1) < largest
         {
-            return tasks::compile(frugal, &groups);
+            (program, blocks) = frugal;
         }
-        tasks::compile(program, &groups)
+        let mut plan = tasks::compile(&program, &blocks)?;
+        streaming::mark(&mut plan);
+        Ok(plan)
     }
 
     fn arrange(sketch: &Sketch, frugal: bool) -> Result<(Program, Vec<groups::Block>)> {

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use super::tasks::Product;
 use crate::cpu::kernels::{Matrices, Span};
 use crate::dtype::DType;
 use crate::plan::Pairing;
@@ -16,6 +15,17 @@ const NO_AXIS: Axis = (1, [0; 3]);
 /// The multiplications of a piece that runs at full speed, and of one that is still worth a thread.
 const LARGE_PIECE: usize = 1 << 26;
 const SMALL_PIECE: usize = 1 << 22;
+
+pub(crate) struct Product {
+    pub pairing: Pairing,
+    pub dtype: DType,
+    pub matrices: Matrices,
+    /// Whether the task's second operand is the left matrix.
+    pub swapped: bool,
+    pub piece: [usize; 2],
+    /// Sizes, and bytes per index in the left, right and output.
+    pub batch: Vec<(usize, [isize; 3])>,
+}
 
 /// `sides` says which operands each axis moves, for their strides may be 0 on axes that they have.
 pub(super) fn compile(

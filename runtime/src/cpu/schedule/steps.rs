@@ -56,7 +56,7 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
                     steps.push(program.kernel_step(id, &shape, 0, |kernel| kernel.store_base(id)));
                 }
                 if program.values[id].home.is_none() {
-                    let buffer = program.add_heap(program.values[id].dtype, &shape)?;
+                    let buffer = program.add_array(program.values[id].dtype, &shape)?;
                     program.values[id].home = Some(Home::fixed(buffer, 0, row_major(&shape)));
                 }
                 // The targets are listed in the order of their values.
@@ -90,19 +90,10 @@ pub(super) fn strides_in_order(shape: &[usize], order: &[usize]) -> Strides {
 }
 
 impl Program {
-    fn kernel_step(
-        &mut self,
-        value: usize,
-        domain: &[usize],
-        folded: AxisSet,
-        lower: impl FnOnce(&mut Lowering),
-    ) -> Step {
-        let literals = std::mem::take(&mut self.literals);
-        let mut lowering = Lowering::new(self, domain, literals);
+    fn kernel_step(&self, value: usize, domain: &[usize], folded: AxisSet, lower: impl FnOnce(&mut Lowering)) -> Step {
+        let mut lowering = Lowering::new(self, domain);
         lower(&mut lowering);
-        let mut kernel = lowering.kernel;
-        self.literals = std::mem::take(&mut kernel.terms.literals);
-        Step { value, domain: domain.into(), folded, kernel, is_kernel: true }
+        Step { value, domain: domain.into(), folded, kernel: lowering.kernel, is_kernel: true }
     }
 
     fn direct_step(&self, id: usize, folded: AxisSet) -> Step {
@@ -190,7 +181,7 @@ impl Program {
     /// Lays a temporary out. Which buffer it gets is settled once blocks are formed.
     fn give_home(&mut self, id: usize, order: &[usize]) {
         let strides = strides_in_order(&self.values[id].shape, order);
-        self.values[id].home = Some(Home { buffer: Buffer::Unplaced, offset: 0, strides, fixed: false });
+        self.values[id].home = Some(Home { buffer: Buffer::Temporary, offset: 0, strides, fixed: false });
     }
 
     /// Copies, once, each operand that the best loop order would read many times at a bad stride.

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::nest::Nest;
-use super::tasks::{Operand, Task, Work};
+use super::operand::{Allocation, Operand};
+use super::tasks::{Plan, Task, Work};
 use crate::cpu::kernels::{Function, Instruction, Opcode, Slot, Span, Stage, Tile};
-use crate::plan::Buffer;
 
 /// From this many bytes in all, a group's inputs are fetched ahead. Below it they are likely to be in cache.
 const FETCHED_FROM: f64 = 12e6;
@@ -24,8 +24,18 @@ struct Stream {
     bytes: f64,
 }
 
+pub(super) fn mark(plan: &mut Plan) {
+    for group in &mut plan.groups {
+        let blocks = group.blocks.iter().product();
+        mark_tasks(&mut group.tasks, blocks);
+        if let Some(tasks) = &mut group.short_tasks {
+            mark_tasks(tasks, blocks);
+        }
+    }
+}
+
 /// Marks the streams of tasks that run together on each of `blocks` blocks.
-pub(super) fn mark(tasks: &mut [Task], blocks: usize) {
+fn mark_tasks(tasks: &mut [Task], blocks: usize) {
     // The costliest task that reads a stream has the most work to hide its fetching behind.
     let mut order: SmallVec<[usize; 4]> = (0..tasks.len()).collect();
     order.sort_by(|&a, &b| tasks[b].cost.total_cmp(&tasks[a].cost));
@@ -69,13 +79,13 @@ fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item =
         };
         let suits = match operand.buffer {
             // An assignment's target may have just been read, and so be in cache.
-            Buffer::Heap(_) if operand.writes => {
+            Allocation::Heap(_) if operand.writes => {
                 let is_written_once = nest.turns.is_empty() && nest.totals.is_none();
                 is_written_once
                     && !is_read_back(task, nest, slot)
                     && dense_run(span, nest.tile, size) * operand.size >= SHORTEST_RUN
             }
-            Buffer::Source(_) | Buffer::Heap(_) => span.step == size,
+            Allocation::Source(_) | Allocation::Heap(_) => span.step == size,
             _ => false,
         };
         let bytes = operand.elements * blocks as f64 * size as f64;

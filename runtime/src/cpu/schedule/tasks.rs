@@ -4,10 +4,12 @@ use smallvec::SmallVec;
 
 use super::groups::Block;
 use super::nest::{self, Nest};
+use super::operand::{Allocation, Operand};
+use super::placement::{Placement, WORD};
+use super::product::{self, Product};
 use super::steps::Step;
-use super::terms::{Access, Kind, Place};
-use super::{product, streaming};
-use crate::cpu::kernels::{Matrices, Opcode};
+use super::terms::{Kind, Place};
+use crate::cpu::kernels::Opcode;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::plan::Buffer;
@@ -15,33 +17,17 @@ use crate::plan::Pairing;
 use crate::plan::values::{Op, Program, volume};
 use crate::tensor::{Shape, Strides, reach};
 
-/// Temporaries up to this size share one allocation, up to sixteen times that in all.
-const ARENA_ENTRY: usize = 2048;
-
 pub(crate) struct Plan {
     /// In the order that they run.
     pub groups: Vec<Group>,
-    /// The bytes of each [`Buffer::Heap`].
+    /// The bytes of each [`Allocation::Heap`].
     pub heap: Vec<usize>,
-    /// The bytes of [`Buffer::Arena`].
+    /// The bytes of [`Allocation::Arena`].
     pub arena: usize,
-    /// Where each root is left, in row-major order.
-    pub outputs: Vec<Buffer>,
-    /// The words of [`Buffer::Literals`].
+    /// The heap buffer in which each root is left, in row-major order. An assignment has none.
+    pub outputs: Vec<usize>,
+    /// The words of [`Allocation::Literals`].
     pub literals: Vec<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Operand {
-    pub buffer: Buffer,
-    pub offset: isize,
-    /// The bytes from one block to the next, per axis of the group.
-    pub shifts: Strides,
-    /// The bytes of one element.
-    pub(super) size: usize,
-    /// Roughly how many different elements the task touches, in one block.
-    pub(super) elements: f64,
-    pub(super) writes: bool,
 }
 
 /// Tasks that run in turn on each block.
@@ -75,17 +61,6 @@ pub(crate) enum Work {
     Sort(Sort),
 }
 
-pub(crate) struct Product {
-    pub pairing: Pairing,
-    pub dtype: DType,
-    pub matrices: Matrices,
-    /// Whether the task's second operand is the left matrix.
-    pub swapped: bool,
-    pub piece: [usize; 2],
-    /// Sizes, and bytes per index in the left, right and output.
-    pub batch: Vec<(usize, [isize; 3])>,
-}
-
 pub(crate) struct Sort {
     pub keys: DType,
     pub descending: bool,
@@ -94,24 +69,15 @@ pub(crate) struct Sort {
     pub batch: Vec<(usize, [isize; 2])>,
 }
 
-pub(super) fn compile(mut program: Program, blocks: &[Block]) -> Result<Plan> {
-    let mut arena = 0;
-    for id in 0..program.values.len() {
-        let value = &program.values[id];
-        if value.home.as_ref().is_some_and(|home| home.buffer == Buffer::Unplaced) {
-            let (dtype, shape) = (value.dtype, value.shape.clone());
-            let bytes = volume(&shape) * dtype.size() as f64;
-            let is_small = bytes <= ARENA_ENTRY as f64 && arena < 16 * ARENA_ENTRY;
-            let buffer = if is_small { Buffer::Arena(arena) } else { program.add_heap(dtype, &shape)? };
-            arena += if is_small { (bytes as usize).next_multiple_of(64) } else { 0 };
-            program.values[id].home.iter_mut().for_each(|home| home.buffer = buffer);
-        }
-    }
-    let mut groups: Vec<Group> = blocks.iter().map(|block| group(&program, block)).collect();
-    let mut lifetimes = vec![None; program.heap.len()];
+pub(super) fn compile(program: &Program, blocks: &[Block]) -> Result<Plan> {
+    let mut placement = Placement::new(program, blocks)?;
+    let mut groups: Vec<Group> = blocks.iter().map(|block| group(program, &mut placement, block)).collect();
+    let number_of = |buffer: &Buffer| if let Buffer::Array(number) = *buffer { Some(number) } else { None };
+    let outputs: Vec<usize> = program.outputs.iter().filter_map(number_of).collect();
+    let mut lifetimes = vec![None; placement.heap.len()];
     for (number, group) in groups.iter().enumerate() {
         for operand in group.tasks.iter().flat_map(|task| &task.operands) {
-            if let Buffer::Heap(buffer) = operand.buffer {
+            if let Allocation::Heap(buffer) = operand.buffer {
                 lifetimes[buffer].get_or_insert((number, number)).1 = number;
             }
         }
@@ -119,25 +85,23 @@ pub(super) fn compile(mut program: Program, blocks: &[Block]) -> Result<Plan> {
     for (buffer, (first, last)) in lifetimes.into_iter().enumerate().filter_map(|(buffer, life)| Some((buffer, life?)))
     {
         groups[first].allocated.push(buffer);
-        groups[last].freed.extend((!program.outputs.contains(&Buffer::Heap(buffer))).then_some(buffer));
+        groups[last].freed.extend((!outputs.contains(&buffer)).then_some(buffer));
     }
-    Ok(Plan { groups, heap: program.heap, arena, outputs: program.outputs, literals: program.literals })
+    Ok(Plan { groups, heap: placement.heap, arena: placement.arena, outputs, literals: placement.literals })
 }
 
-fn group(program: &Program, block: &Block) -> Group {
+fn group(program: &Program, placement: &mut Placement, block: &Block) -> Group {
     let blocks: Shape = block.axes.iter().map(|(size, extent)| size.div_ceil(*extent)).collect();
-    let tasks = |last_extent: Option<usize>| {
+    let mut tasks = |last_extent: Option<usize>| {
         let task = |(step, axes): &(Step, Shape)| {
             let cuts: Vec<(usize, usize)> =
                 axes.iter().zip(&block.axes).map(|(&axis, &(_, extent))| (axis, extent)).collect();
             let mut domain = step.domain.clone();
             cuts.iter().for_each(|&(axis, extent)| domain[axis] = extent);
             axes.last().zip(last_extent).into_iter().for_each(|(&axis, extent)| domain[axis] = extent);
-            task(program, step, domain, &cuts)
+            task(program, placement, step, domain, &cuts)
         };
-        let mut tasks: Vec<Task> = block.members.iter().map(task).collect();
-        streaming::mark(&mut tasks, blocks.iter().product());
-        tasks
+        block.members.iter().map(task).collect()
     };
     let short_extent = block.axes.last().map(|(size, extent)| size % extent).filter(|&rest| rest > 0);
     Group {
@@ -150,32 +114,21 @@ fn group(program: &Program, block: &Block) -> Group {
     }
 }
 
-/// The buffer of an access, and the bytes of the elements that its offsets count.
-fn buffer_of(program: &Program, access: &Access) -> (Buffer, usize) {
-    match access.place {
-        Place::Value(id) => (
-            program.values[id].home.as_ref().map_or(Buffer::Unplaced, |home| home.buffer),
-            program.values[id].dtype.size(),
-        ),
-        Place::Literal(_) => (Buffer::Literals, 8),
-        Place::Key(_) => (Buffer::Parameters, 8),
-        Place::Counter | Place::Total(_) => (Buffer::Nothing, 1),
-    }
-}
-
-fn task(program: &Program, step: &Step, domain: Shape, cuts: &[(usize, usize)]) -> Task {
+fn task(program: &Program, placement: &mut Placement, step: &Step, domain: Shape, cuts: &[(usize, usize)]) -> Task {
     let (mut operands, mut strides) = (Vec::new(), Vec::new());
+    let first_literal = placement.literals.len();
+    placement.literals.extend(&step.kernel.terms.literals);
     for access in step.accesses() {
-        let ((buffer, size), (offset, own)) = (buffer_of(program, access), program.locate(access, domain.len()));
+        let ((buffer, size), (offset, own)) = (placement.of(program, access), program.locate(access, domain.len()));
         let word = match access.place {
-            Place::Literal(word) => word,
+            Place::Literal(word) => first_literal + word,
             Place::Key(word) => word as usize,
             _ => 0,
         };
-        let offset = offset.wrapping_mul(size as isize) + (8 * word + access.part.unwrap_or(0) * size / 2) as isize;
+        let offset = offset.wrapping_mul(size as isize) + (WORD * word + access.part.unwrap_or(0) * size / 2) as isize;
         let own: Strides = own.iter().map(|stride| stride.wrapping_mul(size as isize)).collect();
         let shift = |&(axis, extent): &(usize, usize)| {
-            if matches!(buffer, Buffer::Local(_)) { 0 } else { own[axis].wrapping_mul(extent as isize) }
+            if matches!(buffer, Allocation::Local(_)) { 0 } else { own[axis].wrapping_mul(extent as isize) }
         };
         let visited = domain.iter().zip(&own).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
         let (low, high) = reach(&domain, &own);

@@ -12,10 +12,13 @@ use crate::tensor::{AffineMap, Shape};
 
 pub(super) type TermId = usize;
 
+/// One term, or the real and imaginary parts. A term may have any type that holds the value.
+pub(super) type Parts = SmallVec<[TermId; 2]>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Place {
     Value(usize),
-    /// This word of the plan's literals.
+    /// This word of the kernel's literals.
     Literal(usize),
     /// This word of the parameters.
     Key(u32),
@@ -71,7 +74,7 @@ pub(super) struct Term {
 pub(super) struct Terms {
     pub list: Vec<Term>,
     pub accesses: Vec<Access>,
-    /// The plan's literals, lent while a kernel is lowered.
+    /// The constant words that the terms read.
     pub literals: Vec<u64>,
     /// The chop of each of the machine's roundings.
     nearest: FxHashMap<TermId, Chop>,
