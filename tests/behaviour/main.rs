@@ -6,6 +6,7 @@ mod casts;
 mod complex;
 mod constructors;
 mod derivatives;
+mod draws;
 mod files;
 mod gpt2;
 mod gradients;
