@@ -1,6 +1,6 @@
 //! Copies of a small vector or matrix, which take less time than a plan for them would.
 
-use crate::cpu::kernels::{Faults, InstructionSet, ONE_PLANE, Span, Stage, Tile};
+use crate::cpu::kernels::{Faults, InstructionSet, Span, Stage, Tile};
 use crate::graph::{FrameId, Node, Op, Owner};
 
 /// Past this, the order of the loops begins to matter.
@@ -41,7 +41,7 @@ impl SmallCopy {
     /// # Safety
     /// The root must still be live, and `address` and `strides` valid for writes over its levels.
     pub unsafe fn run(&self, address: isize, strides: &[isize]) {
-        let stage = Stage::Move { size: self.size, slots: [0, 1], planes: ONE_PLANE };
+        let stage = Stage::Move { size: self.size, slots: [0, 1] };
         let spans = [self.source, span(address, strides, self.size)];
         // SAFETY: the caller's contract is passed on.
         unsafe { stage.run(InstructionSet::current().0, &spans, self.tile, &Faults::default()) }

@@ -12,6 +12,7 @@ mod prepared;
 mod request;
 mod run;
 mod scratch;
+mod walker;
 
 pub(crate) use evaluate::{evaluate, evaluate_into, plan_of};
 pub(crate) use prepared::Prepared;

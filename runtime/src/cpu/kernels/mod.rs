@@ -22,7 +22,7 @@ pub use lanes::InstructionSet;
 pub(crate) use lanes::streaming::fence;
 pub(crate) use lanes::{Isa, Slot, Span, Tile};
 pub(crate) use machine::{ACCUMULATOR_BYTES, Instruction, Opcode};
-pub(crate) use memory::moves::{ONE_PLANE, Planes};
+pub(crate) use memory::moves::{ONE_PLANE, Plane};
 pub(crate) use products::gemm::{Matrices, multiply};
 pub(crate) use reductions::rows::{ROW_CHAIN, add_wide_sums, combine_totals, fill_identity, fill_with_nothing};
 pub(crate) use reductions::scans::SCAN_BLOCK;

@@ -8,7 +8,7 @@ use super::functions::{complex, convert};
 use super::lanes::{Isa, Slot, Span, Spans, Tile};
 use super::machine::{self, Instruction};
 use super::memory::indexed;
-use super::memory::moves::{self, Planes};
+use super::memory::moves::{self, ONE_PLANE, Planes};
 use super::reductions::{rows, scans};
 use super::rounding::recipe::Recipe;
 use super::rounding::{random, running, tiles};
@@ -27,7 +27,6 @@ pub(crate) enum Stage {
     Move {
         size: usize,
         slots: [Slot; 2],
-        planes: Planes,
     },
     Call(Call),
 }
@@ -41,8 +40,6 @@ pub(crate) struct Call {
     pub slots: SmallVec<[Slot; 6]>,
     /// The stride in bytes, and the length, of each axis that a gather or scatter picks along.
     pub picked: SmallVec<[(isize, usize); 2]>,
-    /// If it is a whole kernel, and takes several cells at once: the bytes to the next cell in each slot.
-    pub cell_strides: SmallVec<[isize; 3]>,
 }
 
 /// A stage with a loop of its own.
@@ -82,6 +79,8 @@ pub(crate) enum Function {
     ReduceRows(Combine),
     /// A source, any indices of its rows, and one row of totals.
     ReduceColumns(Combine),
+    /// The same where the tile has all the rows, so that it writes results in place of totals.
+    ReduceWholeColumns(Combine),
     /// The values and each row's total; writes every partial result.
     ScanRows(Combine),
     /// A long running sum along each row: the values, their positions as addresses, the bases and the recent parts.
@@ -99,10 +98,34 @@ impl Stage {
         unsafe {
             match self {
                 Self::Machine { dtype, code } => machine::run(isa, *dtype, code, spans, tile),
-                Self::Move { size, slots, planes } => {
-                    moves::copy(isa, *size, tile, *planes, Spans { table: spans, slots }.first())
+                Self::Move { size, slots } => {
+                    moves::copy(isa, *size, tile, ONE_PLANE, Spans { table: spans, slots }.first())
                 }
                 Self::Call(call) => call.run(isa, spans, tile, faults),
+            }
+        }
+    }
+
+    /// The slots that planes move, if this stage can walk planes.
+    pub fn slots_in_planes(&self) -> Option<&[Slot]> {
+        match self {
+            Self::Move { slots, .. } => Some(slots),
+            Self::Call(Call { function: Function::ReduceWholeColumns(_), slots, .. }) => Some(slots),
+            _ => None,
+        }
+    }
+
+    /// Runs the tile of each plane. The stage must have [`slots_in_planes`](Self::slots_in_planes).
+    #[inline]
+    pub unsafe fn run_planes(&self, isa: Isa, table: &[Span], tile: Tile, planes: Planes) {
+        // SAFETY: the caller's contract is passed on, for each plane.
+        unsafe {
+            match *self {
+                Self::Move { size, ref slots } => moves::copy(isa, size, tile, planes, Spans { table, slots }.first()),
+                Self::Call(Call { function: Function::ReduceWholeColumns(combine), dtype, ref slots, ref picked }) => {
+                    indexed::reduce_columns(isa, (combine, false), dtype, picked, tile, planes, Spans { table, slots })
+                }
+                _ => unreachable!("this stage walks no planes"),
             }
         }
     }
@@ -135,7 +158,10 @@ impl Call {
                 Function::ScatterWide => indexed::scatter_wide(isa, dtype, picked, tile, spans),
                 Function::ReduceRows(combine) => rows::reduce(isa, combine, dtype, tile, spans.first()),
                 Function::ReduceColumns(combine) => {
-                    indexed::reduce_columns(isa, combine, dtype, (picked, &self.cell_strides), tile, spans)
+                    indexed::reduce_columns(isa, (combine, true), dtype, picked, tile, ONE_PLANE, spans)
+                }
+                Function::ReduceWholeColumns(combine) => {
+                    indexed::reduce_columns(isa, (combine, false), dtype, picked, tile, ONE_PLANE, spans)
                 }
                 Function::ScanRows(combine) => scans::along_rows(combine, dtype, tile, spans.first()),
                 Function::CumsumAlong => scans::sum_along_rows(dtype, tile, spans.first()),

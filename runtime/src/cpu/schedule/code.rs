@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::slots::Slots;
 use super::terms::{Kind, Place, TermId, Terms};
-use crate::cpu::kernels::{Call, Function, Instruction, ONE_PLANE, Opcode, Slot, Stage};
+use crate::cpu::kernels::{Call, Function, Instruction, Opcode, Slot, Stage};
 use crate::dtype::DType;
 
 /// What code needs to know of an access.
@@ -280,12 +280,12 @@ impl Coder<'_> {
     }
 
     fn push_move(&mut self, dtype: DType, from: Slot, to: Slot) {
-        self.stages.push(Stage::Move { size: dtype.size(), slots: [from, to], planes: ONE_PLANE });
+        self.stages.push(Stage::Move { size: dtype.size(), slots: [from, to] });
     }
 
     fn push_call(&mut self, function: Function, dtype: DType, slots: SmallVec<[Slot; 6]>) {
         let layouts = slots.iter().filter_map(|&slot| self.layouts.get(slot as usize));
         let picked = layouts.flat_map(|layout| layout.picked.iter().copied()).collect();
-        self.stages.push(Stage::Call(Call { function, dtype, slots, picked, cell_strides: SmallVec::new() }));
+        self.stages.push(Stage::Call(Call { function, dtype, slots, picked }));
     }
 }

@@ -7,6 +7,7 @@ mod lower;
 mod lower_map;
 mod nest;
 mod operand;
+mod partials;
 mod passes;
 mod placement;
 mod product;
@@ -16,7 +17,8 @@ mod streaming;
 mod tasks;
 mod terms;
 
-pub(crate) use nest::{Loop, Nest, Sums, TileSide, Totals};
+pub(crate) use nest::{Loop, Nest, TileSide, Totals};
 pub(crate) use operand::{Allocation, Operand};
+pub(crate) use partials::{Accumulator, Partials};
 pub(crate) use product::Product;
 pub(crate) use tasks::{Group, Plan, Sort, Task, Work};

@@ -5,32 +5,24 @@ use smallvec::SmallVec;
 use super::code::{self, Layout};
 use super::loops::{self, Arrangement, Run, SHORT_ROW};
 use super::operand::Operand;
+use super::partials::{Accumulator, CHAIN, Partials};
 use super::slots::{Room, Slots};
 use super::steps::Step;
 use super::terms::{Kind, Place, TermId};
-use crate::cpu::kernels::{
-    ACCUMULATOR_BYTES, Function, ONE_PLANE, Planes, ROW_CHAIN, SCAN_BLOCK, Slot, Span, Stage, Tile,
-};
+use crate::cpu::kernels::{ACCUMULATOR_BYTES, Function, ONE_PLANE, ROW_CHAIN, SCAN_BLOCK, Slot, Span, Stage, Tile};
 use crate::dtype::DType;
-use crate::graph::{Combine, Update};
-use crate::plan::order::volume_of;
-use crate::plan::values::{Program, volume};
-use crate::tensor::{Shape, Strides, reach};
+use crate::graph::Combine;
+use crate::plan::values::Program;
+use crate::tensor::Strides;
 
 /// The bytes of scratch that one tile should use, to stay in the L1 cache beside its operands.
 const TILE_BYTES: usize = 24 << 10;
-/// The most values that the total of one lane takes in a row before it is set aside, which bounds the error of a sum.
-const CHAIN: usize = 256;
-/// The same for the total of a whole row. Each of its values is a sum already, so setting it aside costs little.
+/// As [`CHAIN`], for the total of a whole row. Each of its values is a sum already, so setting it aside costs little.
 const CHAIN_OF_SUMS: usize = 32;
-/// The mean number of rows that a scatter may add to one entry in `F32`. Wider sums slow its vectors, so they wait longer.
-const CHAIN_OF_ROWS: usize = 4096;
-/// A copy of a scatter's target pays for being cleared and added up if its updates are this many times its size.
-const UPDATES_PER_COPY: f64 = 32.0;
 /// A long running sum goes down rows of up to this many elements, a vector at a time.
 const SHORT_SCAN_ROW: usize = 128;
-/// A copy whose tile has fewer elements than this also takes the loops around it.
-const SMALL_TILE: usize = 2048;
+/// The most loops that a stage walks by itself.
+const MOST_PLANES: usize = ONE_PLANE.len();
 
 /// A kernel and its loops.
 pub(crate) struct Nest {
@@ -48,24 +40,12 @@ pub(crate) struct Nest {
     pub turns: Vec<Loop>,
     pub tile: Tile,
     pub totals: Option<Totals>,
-    pub sums: Option<Sums>,
+    pub partials: Option<Partials>,
     /// Whether it writes a stream, which needs a fence.
     pub bypasses_cache: bool,
-    /// Whether its one stage takes a run of cells along the fastest loop.
-    pub takes_runs: bool,
-}
-
-/// The target of a scatter-add, for which parts of the turns may each have a copy of their own.
-#[derive(Clone, Copy)]
-pub(crate) struct Sums {
-    pub slot: usize,
-    /// The type of the copies, and how many real numbers each has.
-    pub dtype: DType,
-    pub len: usize,
-    /// Whether the copies are twice as wide as the target, which then takes no update itself.
-    pub is_wide: bool,
-    /// More copies than this would cost too much to clear and add up.
-    pub most_parts: usize,
+    /// The fastest loops over cells, if its one stage walks them by itself: the bytes that each slot of that stage
+    /// advances in each, the fastest loop first.
+    pub planes: Vec<SmallVec<[isize; 3]>>,
 }
 
 pub(crate) struct Loop {
@@ -112,10 +92,11 @@ pub(super) fn compile(
 ) -> Nest {
     let streams = loops::streams(program, step, domain);
     let arrangement = loops::arrange(step, domain, &streams);
-    let sums = dense_sums(step, domain, &strides, arrangement.lanes);
-    let wide_sums = sums.filter(|sums| sums.is_wide);
-    if let Some(sums) = wide_sums {
-        strides[sums.slot].iter_mut().for_each(|stride| *stride *= 2);
+    let of_target = Partials::of_target(step, domain, &strides, arrangement.lanes);
+    let wide_target =
+        of_target.as_ref().filter(|partials| partials.of == Accumulator::WideTarget).map(|wide| wide.slots[0]);
+    if let Some(slot) = wide_target {
+        strides[slot as usize].iter_mut().for_each(|stride| *stride *= 2);
     }
     let strides = &strides[..];
     let (Arrangement { lanes, rows, .. }, kernel) = (&arrangement, &step.kernel);
@@ -152,11 +133,8 @@ pub(super) fn compile(
         Totals { combine, dtype, len, parts, per_row, per_lane, chain }
     });
     let (in_scratch, scratch_bytes) = place_in_scratch(step, totals, &slots, tile, &mut spans);
-    let [mut cells, turns] = loops_of(&arrangement, tile, strides);
-    if let [Stage::Move { slots, planes, .. }] = &mut code.stages[..] {
-        *planes = take_planes(&mut cells, *slots, tile);
-    }
-    if let (Some(_), Some(Stage::Call(scatter))) = (wide_sums, code.stages.last_mut()) {
+    let [cells, turns] = loops_of(&arrangement, tile, strides);
+    if let (Some(_), Some(Stage::Call(scatter))) = (wide_target, code.stages.last_mut()) {
         scatter.function = Function::ScatterWide;
     }
     let recurrence = if rows.folded { code.recurrence } else { code.stages.len() };
@@ -171,43 +149,44 @@ pub(super) fn compile(
         turns,
         tile,
         totals,
-        sums,
+        partials: of_target,
         bypasses_cache: false,
-        takes_runs: false,
+        planes: Vec::new(),
     };
     nest.fold_into_output();
+    nest.take_planes();
+    if let Some(Totals { combine, dtype, len, parts, chain: Some(_), .. }) = nest.totals {
+        nest.partials = Some(Partials::of_totals(step, combine, dtype, parts * len));
+    }
     nest
 }
 
 impl Nest {
-    /// Has a kernel that only combines one tile of rows for each cell write its results itself, many cells at a time.
+    /// Has a kernel that only combines one tile of rows for each cell write its results itself.
     fn fold_into_output(&mut self) {
-        if let ([Stage::Call(call)], [Stage::Move { size, slots: [totals, output], .. }], Some(fastest)) =
-            (&mut self.stages[..], &self.finish[..], self.cells.last())
-            && matches!(call.function, Function::ReduceColumns(_))
+        if let ([Stage::Call(call)], [Stage::Move { size, slots: [totals, output] }]) =
+            (&mut self.stages[..], &self.finish[..])
+            && let Function::ReduceColumns(combine) = call.function
             && call.slots.last() == Some(totals)
             && self.spans[*output as usize].step == *size as isize
             && self.turns.is_empty()
-            && fastest.side.is_none()
         {
             call.slots.pop();
             call.slots.push(*output);
-            call.cell_strides = call.slots.iter().map(|&slot| fastest.stride_of(slot)).collect();
-            (self.finish, self.totals, self.takes_runs) = (Vec::new(), None, true);
+            call.function = Function::ReduceWholeColumns(combine);
+            (self.finish, self.totals) = (Vec::new(), None);
         }
     }
-}
 
-/// Takes up to two of the fastest loops into a copy, so that a small tile does not pay for a call of its own.
-fn take_planes(cells: &mut Vec<Loop>, slots: [Slot; 2], tile: Tile) -> Planes {
-    let (mut planes, mut elements) = (ONE_PLANE, tile.end * tile.len);
-    for plane in planes.iter_mut().rev() {
-        let suits =
-            |own: &mut Loop| own.side.is_none() && elements < SMALL_TILE && elements * own.count <= 32 * SMALL_TILE;
-        let Some(own) = cells.pop_if(suits) else { break };
-        (*plane, elements) = ((own.count, slots.map(|slot| own.stride_of(slot))), elements * own.count);
+    /// Hands the fastest loops to the kernel's one stage, as far as they leave the tile whole.
+    fn take_planes(&mut self) {
+        if let ([stage], [], None) = (&self.stages[..], &self.turns[..], self.totals)
+            && let Some(slots) = stage.slots_in_planes()
+        {
+            let loops = self.cells.iter().rev().take(MOST_PLANES).take_while(|own| own.side.is_none());
+            self.planes = loops.map(|own| slots.iter().map(|&slot| own.stride_of(slot)).collect()).collect();
+        }
     }
-    planes
 }
 
 fn stride(strides: &Strides, run: Run) -> isize {
@@ -297,26 +276,6 @@ fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize,
         return Tile::new(SCAN_BLOCK.min(1 << count.ilog2()), len);
     }
     Tile::new(count, len)
-}
-
-/// The target of a scatter that adds many values to few, if that is one dense run.
-fn dense_sums(step: &Step, domain: &[usize], strides: &[Strides], lanes: Run) -> Option<Sums> {
-    let sink = &step.kernel.terms.list[*step.kernel.across.first()?];
-    let slot = step.accesses().iter().position(|access| access.writes)?;
-    let sizes: Shape = domain.iter().chain(&step.accesses()[slot].picked).copied().collect();
-    let len = volume(&sizes) / volume_of(step.folded, domain);
-    let is_dense = reach(&sizes, &strides[slot]) == (0, (len as i128 - 1) * sink.dtype.size() as i128);
-    if sink.kind != Kind::Sink(Function::Scatter(Update::Add)) || !is_dense {
-        return None;
-    }
-    // Which updates meet depends on the indices, so a long sum cannot be cut in even parts. More digits serve as well.
-    let updates_per_entry = volume(domain) / len;
-    let longest_chain = if lanes.folded { CHAIN } else { CHAIN_OF_ROWS };
-    let is_wide = sink.dtype.real() == DType::F32 && updates_per_entry > longest_chain as f64;
-    let (dtype, width) = if is_wide { (DType::F64, 2.0) } else { (sink.dtype.real(), 1.0) };
-    let most_parts = (updates_per_entry / (width * UPDATES_PER_COPY)) as usize;
-    let len = len as usize * if sink.dtype.is_complex() { 2 } else { 1 };
-    (most_parts >= 2).then_some(Sums { slot, dtype, len, is_wide, most_parts })
 }
 
 /// Gives the totals and the slots their spans, and says which those are and how many bytes they take.

@@ -34,14 +34,12 @@ pub(crate) struct Tile {
     pub first: usize,
     pub end: usize,
     pub len: usize,
-    /// How many cells in a row to run, which is 1 except for a call with `cell_strides`.
-    pub cells: usize,
 }
 
 impl Tile {
     #[inline(always)]
     pub fn new(rows: usize, len: usize) -> Self {
-        Self { first: 0, end: rows, len, cells: 1 }
+        Self { first: 0, end: rows, len }
     }
 
     #[inline(always)]

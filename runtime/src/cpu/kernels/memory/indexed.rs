@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Range};
 use fearless_simd::prelude::*;
 use num_complex::{Complex32, Complex64};
 
-use super::moves::with_size;
+use super::moves::{Planes, with_size};
 use crate::cpu::kernels::functions::complex;
 use crate::cpu::kernels::lanes::vector::{Lane, load, prefetch, read, store, with_lane, write};
 use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
@@ -133,28 +133,29 @@ pub(crate) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile
 }
 
 /// Combines the rows of a tile into one row of totals, which stay in registers meanwhile. The rows are picked by
-/// indices, if there are any, and are dense. With `cell_strides`, it starts the totals itself, for each of the cells.
+/// indices, if there are any, and are dense. Unless the totals are `started`, it starts them itself.
 pub(crate) unsafe fn reduce_columns(
     isa: Isa,
-    combine: Combine,
+    (combine, started): (Combine, bool),
     dtype: DType,
-    (picked, cell_strides): (&[(isize, usize)], &[isize]),
+    picked: &[(isize, usize)],
     tile: Tile,
+    [outer, inner]: Planes,
     spans: Spans,
 ) {
     let (source, totals, picks) = (spans.get(0), spans.last(), Picks::new(picked, spans, 1));
-    let stride = |position: usize| cell_strides.get(position).copied().unwrap_or(0);
-    let (source_stride, totals_stride) = (stride(0), stride(spans.slots.len() - 1));
+    let shift =
+        |position: usize, plane: isize, cell: isize| plane * outer.stride(position) + cell * inner.stride(position);
     let mut following = [0; ROWS_AHEAD];
     macro_rules! combining {
         ($combine:expr) => {
-            with_lane!(dtype, T => dispatch!(isa, simd => for cell in 0..tile.cells as isize {
+            with_lane!(dtype, T => dispatch!(isa, simd => for plane in 0..outer.count as isize { for cell in 0..inner.count as isize {
                 let indices = |axis: usize, cell: isize| {
                     let span = picks.indices.get(axis).transposed();
-                    Span { start: span.start + cell * stride(1 + axis), ..span }
+                    Span { start: span.start + shift(1 + axis, plane, cell), ..span }
                 };
                 // The first rows of the next cell are fetched during the last of this one.
-                let is_followed = picks.axes.len() == 1 && cell + 1 < tile.cells as isize;
+                let is_followed = picks.axes.len() == 1 && cell + 1 < inner.count as isize;
                 let following = &mut following[..if is_followed { tile.end.min(ROWS_AHEAD) } else { 0 }];
                 if is_followed {
                     let (next, bytes) = (indices(0, cell + 1), picks.axes[0].0);
@@ -162,14 +163,14 @@ pub(crate) unsafe fn reduce_columns(
                 }
                 picks.each_run(|axis| indices(axis, cell), tile.rows(), #[inline(always)] |first, offsets| {
                     let following = if first + offsets.len() == tile.end { &following[..] } else { &[] };
-                    let source = Span { start: source.at(first, 0) + cell * source_stride, ..source };
-                    let totals = (totals.start + cell * totals_stride, first > 0 || cell_strides.is_empty());
+                    let source = Span { start: source.at(first, 0) + shift(0, plane, cell), ..source };
+                    let totals = (totals.start + shift(spans.slots.len() - 1, plane, cell), first > 0 || started);
                     combine_rows::<S, T>(simd, $combine, source, [offsets, following], totals, tile.len);
                 });
-            }))
+            }}))
         };
     }
-    // SAFETY: the caller vouches for the tile in each cell, and for the picked axes from each of its rows.
+    // SAFETY: the caller vouches for the tile in each plane, and for the picked axes from each of its rows.
     unsafe { if combine == Combine::Sum { combining!(Combine::Sum) } else { combining!(combine) } }
 }
 

@@ -17,12 +17,28 @@ macro_rules! with_size {
 
 pub(crate) use with_size;
 
-/// Two loops around a tile, slowest first: the count of each, and its bytes in the source and in the target.
-pub(crate) type Planes = [(usize, [isize; 2]); 2];
+/// A loop around a tile that a stage walks by itself, so that a small tile does not pay for a call of its own.
+#[derive(Clone, Copy)]
+pub(crate) struct Plane<'a> {
+    pub count: usize,
+    /// The bytes that each of the stage's slots advances in a turn. It may be empty if there is one turn.
+    pub strides: &'a [isize],
+}
 
-pub(crate) const ONE_PLANE: Planes = [(1, [0; 2]); 2];
+impl Plane<'_> {
+    #[inline(always)]
+    pub fn stride(self, position: usize) -> isize {
+        self.strides.get(position).copied().unwrap_or(0)
+    }
+}
+
+/// The slower one first.
+pub(crate) type Planes<'a> = [Plane<'a>; 2];
+
+pub(crate) const ONE_PLANE: Planes = [Plane { count: 1, strides: &[] }; 2];
 
 pub(crate) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [outer, inner]: Planes, [from, to]: [Span; 2]) {
+    let [from_strides, to_strides] = [0, 1].map(|position| [outer.stride(position), inner.stride(position)]);
     let [mut from, mut to] = [from, to].map(|span| Span { start: span.at(tile.first, 0), ..span });
     let mut tile = Tile::new(tile.end - tile.first, tile.len).flattened([from, to].iter());
     let unit = size as isize;
@@ -32,10 +48,10 @@ pub(crate) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [outer, inner]: Pla
     }
     macro_rules! each_plane {
         (|$from:ident, $to:ident| $copy:expr) => {
-            for i in 0..outer.0 as isize {
-                for j in 0..inner.0 as isize {
-                    let $from = Span { start: from.start + i * outer.1[0] + j * inner.1[0], ..from };
-                    let $to = Span { start: to.start + i * outer.1[1] + j * inner.1[1], ..to };
+            for i in 0..outer.count as isize {
+                for j in 0..inner.count as isize {
+                    let $from = Span { start: from.start + i * from_strides[0] + j * from_strides[1], ..from };
+                    let $to = Span { start: to.start + i * to_strides[0] + j * to_strides[1], ..to };
                     $copy;
                 }
             }
