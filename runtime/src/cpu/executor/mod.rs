@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cache;
+mod context;
 mod copy;
 mod evaluate;
 mod fingerprint;
@@ -11,6 +12,7 @@ mod prepared;
 mod request;
 mod run;
 mod scratch;
+mod walker;
 
 pub(crate) use evaluate::{evaluate, evaluate_into, plan_of};
 pub(crate) use prepared::Prepared;
