@@ -32,8 +32,16 @@ pub(super) fn is_rounded_by(value: &Formula, chop: Chop) -> bool {
 pub(super) fn lies_on(value: &Formula, chop: Chop) -> bool {
     let is_own_format = || Chop::new(Format::of_dtype(value.dtype)).rounding(chop.rounding) == chop.without_flips();
     is_rounded_by(value, chop)
+        || (value.dtype.is_float() && keeps_all_of(chop, Format::of_dtype(value.dtype)))
         || value.as_number().is_some_and(|number| chop.round(number, 0.0) == number)
         || (!value.dtype.is_discrete() && is_own_format())
+}
+
+fn keeps_all_of(chop: Chop, narrower: Format) -> bool {
+    let format = chop.format();
+    let least = if chop.flushes() { format.min_normal() } else { format.min_subnormal() };
+    let has_range = least <= narrower.min_subnormal() && format.max() >= narrower.max();
+    has_range && format.precision() >= narrower.precision() && chop.infinity(false).is_infinite() && !format.is_fixed()
 }
 
 /// `op`, unless the hardware's result, rounded again, is provably the exact one rounded once.
@@ -53,8 +61,14 @@ pub(super) fn exactness(op: ExactOp, chop: Chop, working: DType, operands: &[For
     let is_hidden = chop.rounding == Rounding::Stochastic
         && matches!(op, ExactOp::Mul | ExactOp::Div | ExactOp::Sqrt)
         && digits + SPARE_BITS <= host.precision();
-    let is_plain =
-        is_innocuous && !format.is_fixed() && operands.iter().all(|operand| lies_on(operand, chop.sparing_infinity()));
+    // In fixed point, a sum has one more digit than its operands, and a product twice as many.
+    let is_exact = match op {
+        ExactOp::Add | ExactOp::Sub => digits < host.precision(),
+        ExactOp::Mul => 2 * digits <= host.precision(),
+        _ => false,
+    };
+    let is_plain = if format.is_fixed() { is_exact } else { is_innocuous }
+        && operands.iter().all(|operand| lies_on(operand, chop.sparing_infinity()));
     if (is_plain || is_hardware || (is_hidden && !chop.wraps() && !chop.flushes())) && !working.is_complex() {
         ExactOp::Keep
     } else {

@@ -78,7 +78,7 @@ impl Step<'_> {
         // A Rust number is rounded once, from all of its digits.
         let dtype = if self.node.inputs[position].constant { working.wide() } else { working };
         let draws = self.draws(chop, stream);
-        if lies_on(&value.to(dtype), chop) {
+        if lies_on(&value.to(dtype), chop) || (dtype.promote(value.dtype) == dtype && lies_on(&value, chop)) {
             return value.to(working);
         }
         let round = |value: &Formula| {

@@ -55,13 +55,14 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
                 if value.home.as_ref().is_none_or(|home| home.buffer != Buffer::Destination) {
                     steps.push(program.kernel_step(id, &shape, 0, |kernel| kernel.store_base(id)));
                 }
-                if program.values[id].home.is_none() {
-                    let buffer = program.add_array(program.values[id].dtype, &shape)?;
-                    program.values[id].home = Some(Home::fixed(buffer, 0, row_major(&shape)));
-                }
                 // The targets are listed in the order of their values.
                 let found = program.scatter_targets.binary_search_by_key(&id, |target| target.0);
                 let target = found.map(|position| program.scatter_targets[position].1.clone()).unwrap_or_default();
+                if program.values[id].home.is_none() {
+                    let buffer = program.add_array(program.values[id].dtype, &shape)?;
+                    let strides = strides_in_order(&shape, &picked_first(&target, looped.len()));
+                    program.values[id].home = Some(Home::fixed(buffer, 0, strides));
+                }
                 let colliding = first_axes(looped.len()) & !target.target_axes();
                 program.kernel_step(id, looped, colliding, |kernel| kernel.scatter(id, update, target))
             }
@@ -79,6 +80,16 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
         steps.push(step);
     }
     Ok(steps)
+}
+
+/// The axes of a scatter's target, with those that indices pick along first, so that an update moves whole rows.
+fn picked_first(target: &AffineMap, looped: usize) -> Shape {
+    let is_picked = |axis: usize| {
+        target.links.iter().any(|link| usize::from(link.source) == axis && usize::from(link.target) >= looped)
+    };
+    let mut order = Shape::from_iter(0..target.offsets.len());
+    order.sort_by_key(|&axis| !is_picked(axis));
+    order
 }
 
 /// Strides over `shape` under which `order` lists the axes from slowest to fastest.

@@ -257,14 +257,8 @@ pub(crate) unsafe fn scatter(
                         for (row, offset) in (first..).zip(offsets) {
                             let [value, draw, total] = from(row, 0);
                             let total = Span { start: total.start + offset, ..total };
-                            tiles::round_spans(
-                                isa,
-                                recipe,
-                                dtype,
-                                Tile::new(1, tile.len),
-                                [value, total, total, draw],
-                                total,
-                            );
+                            let spans = [value, total, total, draw, total];
+                            tiles::round_spans(isa, recipe, dtype, &Tile::new(1, tile.len), &spans);
                         }
                     });
                 } else {

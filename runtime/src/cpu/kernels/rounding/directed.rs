@@ -2,33 +2,40 @@
 
 use fearless_simd::prelude::*;
 
+use super::operands::Operands;
 use crate::format::ExactOp;
 
-/// Whether [`neighbours`] may be called.
+/// Whether [`directed`] may be called.
 pub(super) const fn has_directed_arithmetic<S: Simd>() -> bool {
     cfg!(target_arch = "x86_64") && size_of::<S::f32s>() == 64
 }
 
-/// The result of `op` rounded down, and rounded up.
+/// The hardware's codes for its modes, with no exceptions raised.
+pub(super) const DOWN: i32 = 9;
+pub(super) const UP: i32 = 10;
+pub(super) const TOWARD_ZERO: i32 = 11;
+
+/// The result of `op`, rounded in the mode `MODE`.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-pub(super) fn neighbours<S: Simd, V: SimdFloat<S>, const N: usize>(op: ExactOp, [a, b, c]: [[V; N]; 3]) -> [[V; N]; 2] {
+pub(super) fn directed<const MODE: i32, S: Simd, V: SimdFloat<S>, const N: usize>(
+    op: ExactOp,
+    operands: impl Operands<V, N>,
+) -> [V; N] {
     use std::arch::x86_64::*;
     use std::mem::transmute_copy;
 
-    const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
-    const UP: i32 = _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC;
     assert!(size_of::<V>() == 64, "only AVX-512 has directed arithmetic");
-    let (mut down, mut up) = (a, a);
-    macro_rules! both {
-        ($single:ident $double:ident: $($operand:ident)*) => {
+    let mut results = operands.get(0);
+    macro_rules! by {
+        ($single:ident $double:ident: $($position:literal)*) => {
             for k in 0..N {
                 // SAFETY: a vector of this width proves the instructions, and each copy is of plain numbers.
-                (down[k], up[k]) = unsafe {
+                results[k] = unsafe {
                     if size_of::<V::Element>() == 4 {
-                        (transmute_copy(&$single::<DOWN>($(transmute_copy(&$operand[k])),*)), transmute_copy(&$single::<UP>($(transmute_copy(&$operand[k])),*)))
+                        transmute_copy(&$single::<MODE>($(transmute_copy(&operands.get($position)[k])),*))
                     } else {
-                        (transmute_copy(&$double::<DOWN>($(transmute_copy(&$operand[k])),*)), transmute_copy(&$double::<UP>($(transmute_copy(&$operand[k])),*)))
+                        transmute_copy(&$double::<MODE>($(transmute_copy(&operands.get($position)[k])),*))
                     }
                 };
             }
@@ -36,17 +43,20 @@ pub(super) fn neighbours<S: Simd, V: SimdFloat<S>, const N: usize>(op: ExactOp, 
     }
     match op {
         ExactOp::Keep => {}
-        ExactOp::Add => both!(_mm512_add_round_ps _mm512_add_round_pd: a b),
-        ExactOp::Sub => both!(_mm512_sub_round_ps _mm512_sub_round_pd: a b),
-        ExactOp::Mul => both!(_mm512_mul_round_ps _mm512_mul_round_pd: a b),
-        ExactOp::Div => both!(_mm512_div_round_ps _mm512_div_round_pd: a b),
-        ExactOp::Sqrt => both!(_mm512_sqrt_round_ps _mm512_sqrt_round_pd: a),
-        ExactOp::MulAdd => both!(_mm512_fmadd_round_ps _mm512_fmadd_round_pd: a b c),
+        ExactOp::Add => by!(_mm512_add_round_ps _mm512_add_round_pd: 0 1),
+        ExactOp::Sub => by!(_mm512_sub_round_ps _mm512_sub_round_pd: 0 1),
+        ExactOp::Mul => by!(_mm512_mul_round_ps _mm512_mul_round_pd: 0 1),
+        ExactOp::Div => by!(_mm512_div_round_ps _mm512_div_round_pd: 0 1),
+        ExactOp::Sqrt => by!(_mm512_sqrt_round_ps _mm512_sqrt_round_pd: 0),
+        ExactOp::MulAdd => by!(_mm512_fmadd_round_ps _mm512_fmadd_round_pd: 0 1 2),
     }
-    [down, up]
+    results
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) fn neighbours<S: Simd, V: SimdFloat<S>, const N: usize>(_: ExactOp, _: [[V; N]; 3]) -> [[V; N]; 2] {
+pub(super) fn directed<const MODE: i32, S: Simd, V: SimdFloat<S>, const N: usize>(
+    _: ExactOp,
+    _: impl Operands<V, N>,
+) -> [V; N] {
     unreachable!("only AVX-512 has directed arithmetic")
 }

@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::nearest::binade;
+use super::operands::{DRAWS, Operands};
 use crate::cpu::kernels::lanes::vector::{Real, each, splat};
 use crate::format::{Chop, Rounding, pow2};
 
@@ -101,8 +102,9 @@ impl<V: Copy> Grid<V> {
         x.is_infinite().select(by_sign(negative, self.infinity), by_sign(negative, self.overflow))
     }
 
+    /// `mode` is the chop's, which the caller may know as a constant.
     #[inline(always)]
-    pub fn round<S: Simd, const N: usize>(&self, x: [V; N], draws: [V; N]) -> [V; N]
+    pub fn round<S: Simd, const N: usize>(&self, mode: Rounding, x: [V; N], draws: impl Operands<V, N>) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
@@ -110,15 +112,16 @@ impl<V: Copy> Grid<V> {
         let binades = each!(|x| self.binade_of(x));
         let steps = each!(|x, binades| self.in_steps(x, binades));
         macro_rules! away_if {
-            (|$rest:ident, $draw:ident| $holds:expr) => {
+            (|$rest:ident, $draw:ident| $holds:expr) => {{
+                let draws = draws.get(DRAWS);
                 each!(|steps, draws| {
                     let whole = steps.abs().floor();
                     let ($rest, $draw) = (steps.abs() - whole, draws);
                     $holds.select(whole + one, whole)
                 })
-            };
+            }};
         }
-        let wholes = match self.chop.rounding {
+        let wholes = match mode {
             Rounding::NearestEven => each!(|steps| steps.round_ties_even()),
             Rounding::Up => each!(|steps| steps.ceil()),
             Rounding::Down => each!(|steps| steps.floor()),
@@ -143,7 +146,7 @@ impl<V: Copy> Grid<V> {
         V: SimdFloat<S, Element: Real>,
     {
         let simd = x[0].token();
-        let (zero, sign): (V, V) = (splat(simd, 0.0), splat(simd, -0.0));
+        let (zero, one, sign): (V, V, V) = (splat(simd, 0.0), splat(simd, 1.0), splat(simd, -0.0));
         // Away from zero is positive. An operand that is not finite leaves a loss of NaN, and an exact result.
         let lost = each!(|lost, x| {
             lost.simd_eq(lost).select(V::from_bits(lost.to_bits() ^ (x.to_bits() & sign.to_bits())), zero)
@@ -155,8 +158,10 @@ impl<V: Copy> Grid<V> {
             let binade = self.binade_of(truncated);
             let steps = self.in_steps(x.abs(), binade);
             let whole = steps.floor();
-            let rest = (steps - whole + self.in_steps(lost, binade)).max(splat::<S, V>(simd, -1.0));
-            (whole + (rest + draws).floor().min(splat::<S, V>(simd, 1.0))) * self.step * binade
+            let rest = steps - whole + self.in_steps(lost, binade);
+            // With nothing lost, this is the choice that `round` makes.
+            let whole = draws.simd_lt(rest).select(whole + one, draws.simd_ge(rest + one).select(whole - one, whole));
+            whole * self.step * binade
         });
         self.finish(rounded, x, truncated)
     }
@@ -168,11 +173,12 @@ impl<V: Copy> Grid<V> {
         V: SimdFloat<S, Element: Real>,
     {
         let (zero, mut rounded): (V, _) = (splat(x[0].token(), 0.0), rounded);
-        let mut is_inside = rounded[0].abs().simd_le(self.limit[0]);
-        for rounded in &rounded[1..] {
-            is_inside &= rounded.abs().simd_le(self.limit[0]);
+        // What is inside the range stays inside it. As integers, the magnitudes keep a NaN above the others.
+        let mut highest = x[0].abs().to_bits();
+        for x in &x[1..] {
+            highest = highest.max(x.abs().to_bits());
         }
-        if !is_inside.all_true() {
+        if !V::from_bits(highest).simd_lt(self.limit[0]).all_true() {
             rounded = each!(|rounded, x| {
                 let is_past = rounded.abs().simd_gt(by_sign(x.is_sign_negative(), self.limit)) | x.is_infinite();
                 is_past.select(self.past_range(x), rounded)

@@ -3,6 +3,7 @@
 mod directed;
 mod grid;
 pub(super) mod nearest;
+pub(super) mod operands;
 pub(super) mod random;
 pub(super) mod recipe;
 mod residual;

@@ -2,8 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::directed::{has_directed_arithmetic, neighbours};
+use super::directed::{DOWN, TOWARD_ZERO, UP, directed, has_directed_arithmetic};
 use super::grid::{Constants, Grid, last_bit};
+use super::operands::{DRAWS, Operands, hardware};
 use super::residual;
 use crate::cpu::kernels::lanes::vector::{Real, each, patch, splat};
 use crate::dtype::{DType, Element};
@@ -14,14 +15,14 @@ use crate::format::{Chop, ExactOp, Format, Rounding};
 pub(crate) struct Recipe {
     pub op: ExactOp,
     pub chop: Chop,
-    pub(super) way: Way,
+    pub way: Way,
     /// Whether the format reaches down to where the lane type cannot hold what an operation loses.
     reaches_bottom: bool,
     constants: Constants,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Way {
+pub(crate) enum Way {
     /// The hardware's result will do for the exact one.
     Trusted,
     /// The result rounded to odd will do, in a format that is at least two bits narrower than the lanes.
@@ -58,7 +59,7 @@ impl Recipe {
 
     #[inline(always)]
     pub(crate) fn in_lanes<S: Simd, V: SimdFloat<S, Element: Real>>(&self, simd: S) -> Rounder<'_, V> {
-        Rounder { recipe: self, grid: Grid::new(simd, self.chop, &self.constants) }
+        Rounder { recipe: self, op: self.op, grid: Grid::new(simd, self.chop, &self.constants) }
     }
 
     /// The definition, for the lanes that the vector forms cannot decide.
@@ -71,101 +72,99 @@ impl Recipe {
 /// A recipe with its constants in lanes.
 pub(crate) struct Rounder<'a, V> {
     recipe: &'a Recipe,
+    op: ExactOp,
     grid: Grid<V>,
 }
 
 impl<V: Copy> Rounder<'_, V> {
-    /// The rounded results for `N` vectors. Operands that the operation does not take, and draws that the mode does
-    /// not, may be anything finite. No lane depends on another, nor on the instruction set.
+    /// The rounded results for `N` vectors. No lane depends on another, nor on the instruction set.
     #[inline(always)]
-    pub fn apply<S: Simd, const N: usize>(&self, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
+    pub fn apply<S: Simd, const N: usize>(&self, operands: impl Operands<V, N>) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
-        self.apply_as(self.recipe.way, operands, draws)
+        self.apply_as(self.recipe.way, operands)
     }
 
     /// As `apply`, for a caller that has made the recipe's way a constant.
     #[inline(always)]
-    pub(super) fn apply_as<S: Simd, const N: usize>(&self, way: Way, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
+    pub fn apply_as<S: Simd, const N: usize>(&self, way: Way, operands: impl Operands<V, N>) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let op = self.recipe.op;
         let is_directed = const { has_directed_arithmetic::<S>() };
-        let exact = match way {
-            Way::Trusted => hardware(op, operands),
-            Way::ToOdd if is_directed => self.to_odd(operands),
-            Way::Neighbours if is_directed => return self.neighbour(operands, draws),
-            Way::Lossy => return self.lossy(operands, draws),
+        match way {
+            Way::Trusted => self.grid.round(self.grid.chop.rounding, hardware(self.op, operands), operands),
+            Way::ToOdd if is_directed => self.through_odd(operands),
+            Way::Neighbours if is_directed => self.neighbour(operands),
+            Way::Lossy => self.lossy(operands),
             _ => {
-                let (mut results, redo) = (draws, |lane: [V::Element; 4]| self.recipe.scalar(lane));
-                let [a, b, c] = operands;
-                for k in 0..N {
-                    results[k] = residual::round(&self.grid, op, [a[k], b[k], c[k], draws[k]], &redo);
+                let (mut results, redo) = (operands.get(0), |lane: [V::Element; 4]| self.recipe.scalar(lane));
+                for (k, result) in results.iter_mut().enumerate() {
+                    *result = residual::round(&self.grid, self.op, one_of_each(operands, k), &redo);
                 }
-                return results;
+                results
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn through_odd<S: Simd, const N: usize>(&self, operands: impl Operands<V, N>) -> [V; N]
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let (op, mode) = (self.op, self.grid.chop.rounding);
+        // Rounding twice in one direction is exact too, and gives a zero the sign that this one asks for.
+        let exact = match mode {
+            Rounding::Down => directed::<DOWN, S, V, N>(op, operands),
+            Rounding::Up => directed::<UP, S, V, N>(op, operands),
+            _ => {
+                let (down, up) = (directed::<DOWN, S, V, N>(op, operands), directed::<UP, S, V, N>(op, operands));
+                each!(|down, up| odd(down, up))
             }
         };
-        let rounded = self.grid.round(exact, draws);
-        if way != Way::ToOdd || self.recipe.chop.rounding != Rounding::StochasticEven {
+        let rounded = self.grid.round(mode, exact, operands);
+        if mode != Rounding::StochasticEven {
             return rounded;
         }
         // Rounding to odd stops at the largest number, and a draw must not bring back what is far past that.
-        let largest: V = splat(draws[0].token(), Format::of_dtype(V::Element::DTYPE).max());
+        let largest: V = splat(exact[0].token(), Format::of_dtype(V::Element::DTYPE).max());
         let mut doubtful = [V::Mask::splat(largest.token(), false); N];
         for k in 0..N {
             doubtful[k] = exact[k].abs().simd_eq(largest);
         }
-        self.patched(rounded, doubtful, operands, draws)
+        self.patched(rounded, doubtful, operands)
     }
 
     #[inline(always)]
-    fn to_odd<S: Simd, const N: usize>(&self, operands: [[V; N]; 3]) -> [V; N]
+    fn neighbour<S: Simd, const N: usize>(&self, operands: impl Operands<V, N>) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let [down, up] = neighbours(self.recipe.op, operands);
-        // Rounding twice in one direction is exact too, and gives a zero the sign that this one asks for.
-        if self.recipe.chop.rounding == Rounding::Down { down } else { each!(|down, up| odd(down, up)) }
-    }
-
-    #[inline(always)]
-    fn neighbour<S: Simd, const N: usize>(&self, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
-    where
-        V: SimdFloat<S, Element: Real>,
-    {
-        let (op, simd) = (self.recipe.op, draws[0].token());
-        let [down, up] = neighbours(op, operands);
-        // Each tests the one whose sign is right where the exact result is 0.
-        let inner = each!(|down, up| down.is_sign_negative().select(up, down));
-        let outer = each!(|down, up| up.is_sign_negative().select(down, up));
-        let (mode, mut doubtful) = (self.recipe.chop.rounding, [V::Mask::splat(simd, false); N]);
+        let (op, mode, simd) = (self.op, self.grid.chop.rounding, self.grid.step.token());
+        let inner = directed::<TOWARD_ZERO, S, V, N>(op, operands);
+        let mut doubtful = [V::Mask::splat(simd, false); N];
         let chosen = match mode {
-            Rounding::Up => up,
-            Rounding::Down => down,
             Rounding::TowardZero => inner,
-            Rounding::Away => outer,
-            Rounding::Odd => each!(|down, up| odd(down, up)),
-            Rounding::Stochastic | Rounding::StochasticEven => {
-                each!(|inner, outer, draws| draws.simd_lt(splat::<S, V>(simd, 0.5)).select(outer, inner))
-            }
             Rounding::NearestEven => hardware(op, operands),
-            Rounding::NearestAway | Rounding::NearestZero => {
-                let ([nearest, lost], tiny) = residual::losses(op, operands, true);
-                let in_tie = if mode == Rounding::NearestAway { outer } else { inner };
-                // A quotient or a root that is a normal number is never a tie.
-                let may_tie = V::Mask::splat(simd, !matches!(op, ExactOp::Div | ExactOp::Sqrt));
-                let ([a, b, _], mut chosen) = (operands, nearest);
-                for k in 0..N {
-                    let is_tie = (lost[k] + lost[k]).abs().simd_eq(up[k] - down[k]) & may_tie;
-                    (chosen[k], doubtful[k]) = (is_tie.select(in_tie[k], nearest[k]), tiny[k]);
-                    // What a fused multiply-add loses is known exactly only if its product is exact.
-                    if op == ExactOp::MulAdd {
-                        doubtful[k] |= is_tie & a[k].mul_add(b[k], -(a[k] * b[k])).simd_ne(lost[k] - lost[k]);
+            Rounding::Down => directed::<DOWN, S, V, N>(op, operands),
+            Rounding::Up => directed::<UP, S, V, N>(op, operands),
+            _ => {
+                let (down, up) = (directed::<DOWN, S, V, N>(op, operands), directed::<UP, S, V, N>(op, operands));
+                // The sign of `up` is right where the exact result is 0.
+                let outer = each!(|down, up| up.is_sign_negative().select(down, up));
+                match mode {
+                    Rounding::Away => outer,
+                    Rounding::Odd => each!(|down, up| odd(down, up)),
+                    Rounding::NearestAway | Rounding::NearestZero => {
+                        let in_tie = if mode == Rounding::NearestAway { outer } else { inner };
+                        break_ties(op, operands, each!(|up, down| up - down), in_tie, &mut doubtful)
+                    }
+                    _ => {
+                        let draws = operands.get(DRAWS);
+                        each!(|inner, outer, draws| draws.simd_lt(splat::<S, V>(simd, 0.5)).select(outer, inner))
                     }
                 }
-                chosen
             }
         };
         let rounded = self.grid.finish(chosen, chosen, inner);
@@ -176,19 +175,27 @@ impl<V: Copy> Rounder<'_, V> {
         for k in 0..N {
             doubtful[k] |= inner[k].abs().simd_eq(self.grid.limit[0]);
         }
-        self.patched(rounded, doubtful, operands, draws)
+        self.patched(rounded, doubtful, operands)
     }
 
     #[inline(always)]
-    fn lossy<S: Simd, const N: usize>(&self, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
+    fn lossy<S: Simd, const N: usize>(&self, operands: impl Operands<V, N>) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let op = self.recipe.op;
-        let may_underflow = self.recipe.reaches_bottom && !matches!(op, ExactOp::Add | ExactOp::Sub);
-        let ([results, lost], tiny) = residual::losses(op, operands, may_underflow);
-        let rounded = self.grid.round_lossy(results, lost, draws);
-        if may_underflow { self.patched(rounded, tiny, operands, draws) } else { rounded }
+        let may_underflow = self.recipe.reaches_bottom && !matches!(self.op, ExactOp::Add | ExactOp::Sub);
+        let ([results, lost], tiny) = residual::losses(self.op, operands, may_underflow);
+        // In a narrow format, most results are exact.
+        let mut any_lost = lost[0].to_bits();
+        for lost in &lost[1..] {
+            any_lost |= lost.to_bits();
+        }
+        let rounded = if V::from_bits(any_lost).simd_eq(splat::<S, V>(lost[0].token(), 0.0)).all_true() {
+            self.grid.round(Rounding::Stochastic, results, operands)
+        } else {
+            self.grid.round_lossy(results, lost, operands.get(DRAWS))
+        };
+        if may_underflow { self.patched(rounded, tiny, operands) } else { rounded }
     }
 
     #[inline(always)]
@@ -196,17 +203,53 @@ impl<V: Copy> Rounder<'_, V> {
         &self,
         mut rounded: [V; N],
         doubtful: [V::Mask; N],
-        [a, b, c]: [[V; N]; 3],
-        draws: [V; N],
+        operands: impl Operands<V, N>,
     ) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
-        for k in 0..N {
-            rounded[k] = patch(doubtful[k], rounded[k], [a[k], b[k], c[k], draws[k]], &|lane| self.recipe.scalar(lane));
+        let mut any = doubtful[0];
+        for &mask in &doubtful[1..] {
+            any |= mask;
+        }
+        if any.any_true() {
+            // Hidden from the optimiser, which would otherwise keep every operand for this rare case.
+            let operands = std::hint::black_box(operands);
+            for k in 0..N {
+                rounded[k] = patch(doubtful[k], rounded[k], one_of_each(operands, k), &|lane| self.recipe.scalar(lane));
+            }
         }
         rounded
     }
+}
+
+#[inline(always)]
+fn one_of_each<V: Copy, const N: usize>(operands: impl Operands<V, N>, k: usize) -> [V; 4] {
+    [operands.get(0)[k], operands.get(1)[k], operands.get(2)[k], operands.get(DRAWS)[k]]
+}
+
+/// The nearest results, with `in_tie` for those that are halfway between neighbours `gaps` apart.
+#[inline(always)]
+fn break_ties<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
+    op: ExactOp,
+    operands: impl Operands<V, N>,
+    gaps: [V; N],
+    in_tie: [V; N],
+    doubtful: &mut [V::Mask; N],
+) -> [V; N] {
+    let ([mut chosen, lost], tiny) = residual::losses(op, operands, true);
+    // A quotient or a root that is a normal number is never a tie.
+    let may_tie = V::Mask::splat(gaps[0].token(), !matches!(op, ExactOp::Div | ExactOp::Sqrt));
+    for k in 0..N {
+        let is_tie = (lost[k] + lost[k]).abs().simd_eq(gaps[k]) & may_tie;
+        (chosen[k], doubtful[k]) = (is_tie.select(in_tie[k], chosen[k]), tiny[k]);
+        // What a fused multiply-add loses is known exactly only if its product is exact.
+        if op == ExactOp::MulAdd {
+            let (a, b) = (operands.get(0)[k], operands.get(1)[k]);
+            doubtful[k] |= is_tie & a.mul_add(b, -(a * b)).simd_ne(lost[k] - lost[k]);
+        }
+    }
+    chosen
 }
 
 /// The neighbour whose last bit is 1, unless they are the same.
@@ -215,17 +258,4 @@ fn odd<S: Simd, V: SimdFloat<S, Element: Real>>(down: V, up: V) -> V {
     let (last, zero) = (last_bit::<S, V>(down.token()), splat::<S, V>(down.token(), 0.0).to_bits());
     let is_even = (down.to_bits() & last).simd_eq(zero);
     is_even.select(up, down)
-}
-
-#[inline(always)]
-fn hardware<S: Simd, V: SimdFloat<S>, const N: usize>(op: ExactOp, [a, b, c]: [[V; N]; 3]) -> [V; N] {
-    match op {
-        ExactOp::Keep => a,
-        ExactOp::Add => each!(|a, b| a + b),
-        ExactOp::Sub => each!(|a, b| a - b),
-        ExactOp::Mul => each!(|a, b| a * b),
-        ExactOp::Div => each!(|a, b| a / b),
-        ExactOp::Sqrt => each!(|a| a.sqrt()),
-        ExactOp::MulAdd => each!(|a, b, c| a.mul_add_precise(b, c)),
-    }
 }

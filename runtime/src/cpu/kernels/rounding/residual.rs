@@ -5,6 +5,7 @@
 use fearless_simd::prelude::*;
 
 use super::grid::{Grid, by_sign, last_bit};
+use super::operands::Operands;
 use crate::cpu::kernels::lanes::vector::{Real, patch, splat};
 use crate::format::{ExactOp, Rounding, pow2};
 
@@ -46,9 +47,10 @@ pub(super) fn round<S: Simd, V: SimdFloat<S, Element: Real>>(
 #[inline(always)]
 pub(super) fn losses<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
     op: ExactOp,
-    [a, b, c]: [[V; N]; 3],
+    operands: impl Operands<V, N>,
     finds_tiny: bool,
 ) -> ([[V; N]; 2], [V::Mask; N]) {
+    let a = operands.get(0);
     let (mut results, mut lost, mut tiny) = (a, a, [V::Mask::splat(a[0].token(), false); N]);
     macro_rules! for_each {
         (|$k:ident| $loss:expr) => {
@@ -64,12 +66,12 @@ pub(super) fn losses<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
         };
     }
     match op {
-        ExactOp::Keep | ExactOp::Add => for_each!(|k| arithmetic(ExactOp::Add, a[k], b[k], false)),
-        ExactOp::Sub => for_each!(|k| arithmetic(ExactOp::Sub, a[k], b[k], false)),
-        ExactOp::Mul => for_each!(|k| arithmetic(ExactOp::Mul, a[k], b[k], false)),
-        ExactOp::Div => for_each!(|k| arithmetic(ExactOp::Div, a[k], b[k], false)),
-        ExactOp::Sqrt => for_each!(|k| arithmetic(ExactOp::Sqrt, a[k], b[k], false)),
-        ExactOp::MulAdd => for_each!(|k| mul_add(a[k], b[k], c[k], false)),
+        ExactOp::Keep | ExactOp::Add => for_each!(|k| arithmetic(ExactOp::Add, a[k], operands.get(1)[k], false)),
+        ExactOp::Sub => for_each!(|k| arithmetic(ExactOp::Sub, a[k], operands.get(1)[k], false)),
+        ExactOp::Mul => for_each!(|k| arithmetic(ExactOp::Mul, a[k], operands.get(1)[k], false)),
+        ExactOp::Div => for_each!(|k| arithmetic(ExactOp::Div, a[k], operands.get(1)[k], false)),
+        ExactOp::Sqrt => for_each!(|k| arithmetic(ExactOp::Sqrt, a[k], a[k], false)),
+        ExactOp::MulAdd => for_each!(|k| mul_add(a[k], operands.get(1)[k], operands.get(2)[k], false)),
     }
     ([results, lost], tiny)
 }

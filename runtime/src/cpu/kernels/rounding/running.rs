@@ -140,8 +140,8 @@ impl<'a, V: Copy> Adder<'a, V> {
         }
         let (total, value, factor) =
             ([V::splat(simd, Real::of(total))], [V::splat(simd, value)], [V::splat(simd, factor)]);
-        let operands = [value, if self.is_fused { factor } else { total }, total];
-        self.rounder.apply(operands, [V::splat(simd, draw)])[0][0].get()
+        let operands = [value, if self.is_fused { factor } else { total }, total, [V::splat(simd, draw)]];
+        self.rounder.apply(operands)[0][0].get()
     }
 }
 

@@ -61,9 +61,10 @@ fn for_each_result<T: Real>(mode: Rounding, check: impl Fn(Chop, ExactOp, [f64; 
             inputs[3].iter_mut().for_each(|draw| *draw = T::of(f64::from(random.u32(..1 << 24)) / f64::from(1 << 24)));
             let mut run = |set: InstructionSet| {
                 let (mut output, recipe) = (vec![T::of(0.0); LEN], Recipe::exact(op, chop, T::DTYPE));
-                let spans = inputs.each_mut().map(|input| span(input));
+                let [a, b, c, draws] = inputs.each_mut().map(|input| span(input));
+                let spans = [a, b, c, draws, span(&mut output)];
                 // SAFETY: each span is of a vector of `LEN` elements.
-                unsafe { tiles::round_spans(set.0, &recipe, T::DTYPE, Tile::new(1, LEN), spans, span(&mut output)) };
+                unsafe { tiles::round_spans(set.0, &recipe, T::DTYPE, &Tile::new(1, LEN), &spans) };
                 output
             };
             let results: Vec<Vec<T>> = InstructionSet::available().into_iter().map(&mut run).collect();

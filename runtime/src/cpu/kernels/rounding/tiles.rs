@@ -1,8 +1,11 @@
 //! The stages that round a tile: an operation with its rounding, and bit flips.
 
+use std::mem::MaybeUninit;
+
 use fearless_simd::prelude::*;
 
 use super::directed::has_directed_arithmetic;
+use super::operands::Operands;
 use super::recipe::{Recipe, Way};
 use crate::cpu::kernels::lanes::streaming::bypass;
 use crate::cpu::kernels::lanes::vector::{Lane, Real, fetch, has_many_registers, read, splat, store, with_real, write};
@@ -14,20 +17,19 @@ use crate::format::Chop;
 pub(crate) unsafe fn round(isa: Isa, recipe: &Recipe, dtype: DType, tile: Tile, spans: Spans) {
     let arity = recipe.op.arity();
     let operand = |position: usize| spans.get(position.min(arity - 1));
+    let spans = [operand(0), operand(1), operand(2), spans.get(arity), spans.last()];
     // SAFETY: the caller's contract is passed on.
-    unsafe {
-        round_spans(isa, recipe, dtype, tile, [operand(0), operand(1), operand(2), spans.get(arity)], spans.last())
-    }
+    unsafe { round_spans(isa, recipe, dtype, &tile.flattened(spans.iter()), &spans) }
 }
 
-/// `inputs` are three operands, those that the operation does not take being any valid span, and the draws.
-pub(crate) unsafe fn round_spans(isa: Isa, recipe: &Recipe, dtype: DType, tile: Tile, inputs: [Span; 4], output: Span) {
-    let tile = tile.flattened(inputs.iter().chain([&output]));
+/// The spans are three operands, those that the operation does not take being any at all, the draws and the output.
+/// All come by reference, since a wide copy of what has just been written would wait for every earlier store.
+pub(crate) unsafe fn round_spans(isa: Isa, recipe: &Recipe, dtype: DType, tile: &Tile, spans: &[Span; 5]) {
     // Each way has a loop of its own, which keeps its constants in registers.
     macro_rules! run {
         ($way:ident) => {
             with_real!(dtype, T => dispatch!(isa, simd => {
-                let rows = (tile, inputs, output);
+                let rows = (tile, spans);
                 // SAFETY: the caller's contract is passed on.
                 unsafe {
                     if const { is_residual::<S>(Way::$way) || cfg!(unoptimised) } {
@@ -54,57 +56,64 @@ const fn is_residual<S: Simd>(way: Way) -> bool {
     matches!(way, Way::Residual) || (matches!(way, Way::ToOdd | Way::Neighbours) && !has_directed_arithmetic::<S>())
 }
 
+/// Operands in memory. One that has the same vectors for a whole row has a mask of 0, and so stays where it is.
+#[derive(Clone, Copy)]
+struct Cursors {
+    starts: [isize; 4],
+    masks: [isize; 4],
+    offset: isize,
+}
+
+impl<V, const N: usize> Operands<V, N> for Cursors {
+    #[inline(always)]
+    fn get(self, position: usize) -> [V; N] {
+        // SAFETY: cursors are only made over whole groups of vectors.
+        unsafe { ((self.starts[position] + (self.offset & self.masks[position])) as *const [V; N]).read_unaligned() }
+    }
+}
+
 /// `N` vectors take each step together, which shares the cost of choosing it.
 #[inline(always)]
 unsafe fn round_rows<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
     simd: S,
     recipe: &Recipe,
     way: Way,
-    (tile, inputs, output): (Tile, [Span; 4], Span),
+    (tile, [inputs @ .., output]): (&Tile, &[Span; 5]),
 ) {
-    let (rounder, ones) = (recipe.in_lanes::<S, V>(simd), [splat::<S, V>(simd, 1.0); N]);
-    let (group, group_bytes, width) = (N * V::LEN, size_of::<[V; N]>() as isize, size_of::<V>());
+    let (rounder, zeros) = (recipe.in_lanes::<S, V>(simd), [splat::<S, V>(simd, 0.0); N]);
+    let (group, group_bytes, width) = (N * V::LEN, size_of::<[V; N]>(), size_of::<V>());
     let is_read = [true, recipe.op.arity() > 1, recipe.op.arity() > 2, recipe.chop.rounding.is_random()];
     // An input with one value, and the end of a row, are read from here, so that the loop knows only whole groups.
-    let (mut staged, mut last) = ([ones; 4], ones);
+    let (mut staged, mut last) = ([MaybeUninit::<[V; N]>::uninit(); 4], zeros);
     for row in tile.rows() {
         let mut column = 0;
         while column < tile.len {
             let left = tile.len - column;
             let is_end = left < group;
-            let mut cursors = [(0, 0); 4];
             // SAFETY: no more than is left of the row is touched.
             unsafe {
+                let (mut starts, mut masks) = ([0; 4], [0; 4]);
                 for (k, input) in inputs.iter().enumerate() {
-                    let is_staged = !is_read[k] || is_end || input.step == 0;
-                    if is_staged && is_read[k] {
-                        for (n, vector) in staged[k].iter_mut().enumerate() {
-                            // Past the end of the row, the first vector stands in.
-                            let place = if n * V::LEN < left { n * V::LEN } else { 0 };
-                            *vector = fetch(simd, input.at(row, column + place), input.step, left - place);
-                        }
-                    }
-                    cursors[k] =
-                        if is_staged { (&raw mut staged[k] as isize, 0) } else { (input.at(row, column), group_bytes) };
+                    let (at, moves) = (input.at(row, column), input.step != 0);
+                    let is_staged = is_read[k] && (is_end || !moves);
+                    starts[k] = if is_staged { stage(simd, at, input.step, left, &mut staged[k]) } else { at };
+                    (starts[k], masks[k]) =
+                        if is_read[k] { (starts[k], -isize::from(moves)) } else { (starts[0], masks[0]) };
                 }
-                let mut to = if is_end { &raw mut last as isize } else { output.at(row, column) };
+                let to = if is_end { &raw mut last as isize } else { output.at(row, column) };
                 let (groups, bypasses) = ((left / group).max(1), !is_end && output.bypasses(to, width));
-                for _ in 0..groups {
-                    inputs[0].look_ahead(cursors[0].0, size_of::<[V; N]>());
-                    let (a, b, c) = (group_at(cursors[0].0), group_at(cursors[1].0), group_at(cursors[2].0));
-                    let results = rounder.apply_as(way, [a, b, c], group_at::<V, N>(cursors[3].0));
+                for number in 0..groups {
+                    let offset = (number * group_bytes) as isize;
+                    inputs[0].look_ahead(starts[0] + offset, group_bytes);
+                    let results: [V; N] = rounder.apply_as(way, Cursors { starts, masks, offset });
                     for (n, result) in results.into_iter().enumerate() {
-                        let at = to + (n * width) as isize;
+                        let at = to + offset + (n * width) as isize;
                         if bypasses { bypass(at, width, result) } else { store(at, V::LEN, result) }
                     }
-                    for (at, step) in &mut cursors {
-                        *at += *step;
-                    }
-                    to += group_bytes;
                 }
                 if is_end {
-                    for n in 0..left.div_ceil(V::LEN) {
-                        store(output.at(row, column + n * V::LEN), left - n * V::LEN, last[n]);
+                    for (n, &result) in last.iter().enumerate() {
+                        store(output.at(row, column + n * V::LEN), left.saturating_sub(n * V::LEN), result);
                     }
                 }
                 column += groups * group;
@@ -113,10 +122,22 @@ unsafe fn round_rows<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
     }
 }
 
+/// Fills `group` with up to `count` elements, or with one if their `step` is 0, and gives its address.
 #[inline(always)]
-unsafe fn group_at<V, const N: usize>(at: isize) -> [V; N] {
-    // SAFETY: the caller vouches for the vectors.
-    unsafe { (at as *const [V; N]).read_unaligned() }
+unsafe fn stage<S: Simd, V: SimdBase<S>, const N: usize>(
+    simd: S,
+    at: isize,
+    step: isize,
+    count: usize,
+    group: &mut MaybeUninit<[V; N]>,
+) -> isize {
+    let vectors = group.as_mut_ptr().cast::<V>();
+    for n in 0..N {
+        let first = n * V::LEN;
+        // SAFETY: the caller vouches for `count` elements.
+        unsafe { vectors.add(n).write(fetch(simd, at + first as isize * step, step, count.saturating_sub(first))) };
+    }
+    vectors as isize
 }
 
 pub(crate) unsafe fn flip(chop: Chop, dtype: DType, tile: Tile, [values, draws, output]: [Span; 3]) {
