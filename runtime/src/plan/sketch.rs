@@ -19,7 +19,7 @@ pub(crate) struct Sketch {
     /// The streams whose keys follow the graph's own parameters. A `key` here is the number of a parameter, from 1.
     pub streams: Vec<Draws>,
     stream_slots: FxHashMap<Draws, u32>,
-    parameters: usize,
+    pub(super) parameters: usize,
 }
 
 pub(crate) struct Entry {

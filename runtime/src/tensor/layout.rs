@@ -1,5 +1,7 @@
 //! Strides, and the affine maps that make views by changing them.
 
+use std::fmt;
+
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) type Strides = SmallVec<[isize; 4]>;
@@ -138,6 +140,12 @@ impl AffineMap {
         ends.fold((start, start), |(low, high), end| (low + end.min(0), high + end.max(0)))
     }
 
+    /// Whether it is a map between a source and a target of these ranks.
+    pub fn joins(&self, source_rank: usize, target_rank: usize) -> bool {
+        let fits = |link: &Link| usize::from(link.source) < source_rank && usize::from(link.target) < target_rank;
+        self.offsets.len() == source_rank && self.links.iter().all(fits)
+    }
+
     /// A source axis that is read outside its size, and the index that is read there.
     pub fn first_outside(&self, source_sizes: &[usize], target_sizes: &[usize]) -> Option<(usize, i128)> {
         source_sizes.iter().enumerate().find_map(|(axis, &len)| {
@@ -159,5 +167,26 @@ impl AffineMap {
     /// A bit for each target axis that moves the source.
     pub fn target_axes(&self) -> u128 {
         self.links.iter().fold(0, |axes, link| axes | 1u128.unbounded_shl(link.target.into()))
+    }
+}
+
+/// As an index: `[2*i1 + 3, i0]`, where `i0` runs along the target's first axis.
+impl fmt::Display for AffineMap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[")?;
+        for (source, &offset) in self.offsets.iter().enumerate() {
+            let mut separator = if source == 0 { "" } else { ", " };
+            for link in self.links.iter().filter(|link| usize::from(link.source) == source) {
+                match link.step {
+                    1 => write!(f, "{separator}i{}", link.target)?,
+                    step => write!(f, "{separator}{step}*i{}", link.target)?,
+                }
+                separator = " + ";
+            }
+            if offset != 0 || separator != " + " {
+                write!(f, "{separator}{offset}")?;
+            }
+        }
+        f.write_str("]")
     }
 }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::bindings::Bindings;
 use super::fingerprint::Fingerprint;
-use super::request::{Compiled, Request};
+use super::request::Request;
+use crate::cpu::schedule::Compiled;
 use crate::error::Result;
 use crate::limits::MAX_CACHED_OPERATIONS;
 

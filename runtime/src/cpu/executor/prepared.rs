@@ -2,7 +2,8 @@
 
 use super::bindings::Bindings;
 use super::evaluate::run_fresh;
-use super::request::{Compiled, Request};
+use super::request::Request;
+use crate::cpu::schedule::Compiled;
 use crate::error::Result;
 use crate::graph::{FrameId, Identity, Node, NodeData, Op};
 use crate::precision::{bits_at, next_key};

@@ -1,13 +1,11 @@
-//! From a graph as written to a plan: the passes that run on a miss of the plan cache.
+//! A graph to evaluate, and what is done with it on a miss of the plan cache.
 
 use super::bindings::Bindings;
-use crate::cpu::schedule::Plan;
+use crate::cpu::schedule::{self, Compiled};
 use crate::error::Result;
-use crate::format::Chop;
 use crate::graph::{Draws, FrameId, Node};
-use crate::plan::Sketch;
 use crate::precision::bits_at;
-use crate::rounding::{self, Caution};
+use crate::rounding::Caution;
 
 /// A graph to evaluate.
 pub(super) struct Request<'a> {
@@ -19,22 +17,12 @@ pub(super) struct Request<'a> {
     pub caution: Caution,
 }
 
-/// A plan, and what else is known of its graph once that is rounded.
-pub(crate) struct Compiled {
-    pub plan: Plan,
-    /// For each root, a chop that its values are results of.
-    pub(super) rounded: Vec<Option<Chop>>,
-    streams: Vec<Draws>,
-}
-
 impl Request<'_> {
     pub fn compile(&self) -> Result<(Compiled, Bindings)> {
         let mut bindings = Bindings::default();
         let written = bindings.abstracted(self.roots, self.frames)?;
-        let primitives = rounding::apply(&written, self.caution)?;
-        let sketch = Sketch::new(&primitives, self.destination, bindings.parameters.len())?;
-        let rounded = primitives.iter().map(|root| root.marks.rounded).collect();
-        Ok((Compiled { plan: Plan::new(&sketch)?, rounded, streams: sketch.streams }, bindings))
+        let compiled = schedule::compile(&written, self.caution, self.destination, bindings.parameters.len())?;
+        Ok((compiled, bindings))
     }
 }
 

@@ -10,15 +10,20 @@ mod operand;
 mod partials;
 mod passes;
 mod placement;
+mod print;
 mod product;
 mod slots;
 mod steps;
 mod streaming;
 mod tasks;
 mod terms;
+#[cfg(test)]
+mod tests;
+mod verify;
 
 pub(crate) use nest::{Loop, Nest, TileSide, Totals};
 pub(crate) use operand::{Allocation, Operand};
 pub(crate) use partials::{Accumulator, Partials};
+pub(crate) use passes::{Compiled, compile};
 pub(crate) use product::Product;
 pub(crate) use tasks::{Group, Plan, Sort, Task, Work};
