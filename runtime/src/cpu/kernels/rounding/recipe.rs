@@ -6,7 +6,7 @@ use super::directed::{has_directed_arithmetic, neighbours};
 use super::grid::{Constants, Grid, last_bit};
 use super::residual;
 use crate::cpu::kernels::lanes::vector::{Real, each, patch, splat};
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::format::{Chop, ExactOp, Format, Rounding};
 
 /// An operation and the rounding of its result. It is chosen when the plan is made.
@@ -14,14 +14,14 @@ use crate::format::{Chop, ExactOp, Format, Rounding};
 pub(crate) struct Recipe {
     pub op: ExactOp,
     pub chop: Chop,
-    way: Way,
+    pub(super) way: Way,
     /// Whether the format reaches down to where the lane type cannot hold what an operation loses.
     reaches_bottom: bool,
     constants: Constants,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Way {
+pub(super) enum Way {
     /// The hardware's result will do for the exact one.
     Trusted,
     /// The result rounded to odd will do, in a format that is at least two bits narrower than the lanes.
@@ -38,13 +38,12 @@ impl Recipe {
     /// Rounds the exact result of `op`.
     pub fn exact(op: ExactOp, chop: Chop, lane: DType) -> Self {
         let (format, host) = (chop.format(), Format::of_dtype(lane));
-        let finds_ties = op != ExactOp::MulAdd || !chop.rounding.is_nearest();
         let way = match chop.rounding {
             _ if chop.wraps() => Way::Residual,
             _ if op == ExactOp::Keep => Way::Trusted,
             Rounding::Stochastic => Way::Lossy,
             _ if format.precision() + 2 <= host.precision() && format.fits(lane) => Way::ToOdd,
-            _ if format == host && finds_ties => Way::Neighbours,
+            _ if format == host => Way::Neighbours,
             _ => Way::Residual,
         };
         let reaches_bottom = format.min_subnormal() < host.min_normal() / host.unit_roundoff().powi(2);
@@ -83,7 +82,16 @@ impl<V: Copy> Rounder<'_, V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let Recipe { op, way, .. } = *self.recipe;
+        self.apply_as(self.recipe.way, operands, draws)
+    }
+
+    /// As `apply`, for a caller that has made the recipe's way a constant.
+    #[inline(always)]
+    pub(super) fn apply_as<S: Simd, const N: usize>(&self, way: Way, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let op = self.recipe.op;
         let is_directed = const { has_directed_arithmetic::<S>() };
         let exact = match way {
             Way::Trusted => hardware(op, operands),
@@ -99,7 +107,17 @@ impl<V: Copy> Rounder<'_, V> {
                 return results;
             }
         };
-        self.grid.round(exact, draws)
+        let rounded = self.grid.round(exact, draws);
+        if way != Way::ToOdd || self.recipe.chop.rounding != Rounding::StochasticEven {
+            return rounded;
+        }
+        // Rounding to odd stops at the largest number, and a draw must not bring back what is far past that.
+        let largest: V = splat(draws[0].token(), Format::of_dtype(V::Element::DTYPE).max());
+        let mut doubtful = [V::Mask::splat(largest.token(), false); N];
+        for k in 0..N {
+            doubtful[k] = exact[k].abs().simd_eq(largest);
+        }
+        self.patched(rounded, doubtful, operands, draws)
     }
 
     #[inline(always)]
@@ -122,7 +140,8 @@ impl<V: Copy> Rounder<'_, V> {
         // Each tests the one whose sign is right where the exact result is 0.
         let inner = each!(|down, up| down.is_sign_negative().select(up, down));
         let outer = each!(|down, up| up.is_sign_negative().select(down, up));
-        let chosen = match self.recipe.chop.rounding {
+        let (mode, mut doubtful) = (self.recipe.chop.rounding, [V::Mask::splat(simd, false); N]);
+        let chosen = match mode {
             Rounding::Up => up,
             Rounding::Down => down,
             Rounding::TowardZero => inner,
@@ -132,24 +151,32 @@ impl<V: Copy> Rounder<'_, V> {
                 each!(|inner, outer, draws| draws.simd_lt(splat::<S, V>(simd, 0.5)).select(outer, inner))
             }
             Rounding::NearestEven => hardware(op, operands),
-            mode @ (Rounding::NearestAway | Rounding::NearestZero) => {
+            Rounding::NearestAway | Rounding::NearestZero => {
                 let ([nearest, lost], tiny) = residual::losses(op, operands, true);
                 let in_tie = if mode == Rounding::NearestAway { outer } else { inner };
                 // A quotient or a root that is a normal number is never a tie.
                 let may_tie = V::Mask::splat(simd, !matches!(op, ExactOp::Div | ExactOp::Sqrt));
-                let mut chosen = each!(|nearest, lost, down, up, in_tie| ((lost + lost).abs().simd_eq(up - down)
-                    & may_tie)
-                    .select(in_tie, nearest));
-                chosen = self.grid.finish(chosen, chosen, inner);
-                // The tie between the largest number and infinity leaves no loss to see it by.
-                let mut doubtful = tiny;
+                let ([a, b, _], mut chosen) = (operands, nearest);
                 for k in 0..N {
-                    doubtful[k] |= inner[k].abs().simd_eq(self.grid.limit[0]);
+                    let is_tie = (lost[k] + lost[k]).abs().simd_eq(up[k] - down[k]) & may_tie;
+                    (chosen[k], doubtful[k]) = (is_tie.select(in_tie[k], nearest[k]), tiny[k]);
+                    // What a fused multiply-add loses is known exactly only if its product is exact.
+                    if op == ExactOp::MulAdd {
+                        doubtful[k] |= is_tie & a[k].mul_add(b[k], -(a[k] * b[k])).simd_ne(lost[k] - lost[k]);
+                    }
                 }
-                return self.patched(chosen, doubtful, operands, draws);
+                chosen
             }
         };
-        self.grid.finish(chosen, chosen, inner)
+        let rounded = self.grid.finish(chosen, chosen, inner);
+        if !matches!(mode, Rounding::NearestAway | Rounding::NearestZero | Rounding::StochasticEven) {
+            return rounded;
+        }
+        // The two neighbours do not show how far past the largest number a result is.
+        for k in 0..N {
+            doubtful[k] |= inner[k].abs().simd_eq(self.grid.limit[0]);
+        }
+        self.patched(rounded, doubtful, operands, draws)
     }
 
     #[inline(always)]
