@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use super::steps::{Step, strides_in_order};
+use super::step::Step;
+use super::steps::strides_in_order;
 use super::terms::{Access, Place};
 use crate::plan::values::{Op, Program, volume};
 use crate::tensor::Shape;

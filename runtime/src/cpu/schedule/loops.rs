@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::steps::Step;
+use super::step::Step;
 use super::terms::{Kind, Place};
 use crate::cpu::kernels::Function;
 use crate::plan::order::volume_of;

@@ -13,6 +13,7 @@ mod placement;
 mod print;
 mod product;
 mod slots;
+mod step;
 mod steps;
 mod streaming;
 mod tasks;

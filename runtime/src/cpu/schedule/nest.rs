@@ -7,7 +7,7 @@ use super::loops::{self, Arrangement, Run, SHORT_ROW};
 use super::operand::Operand;
 use super::partials::{Accumulator, CHAIN, Partials};
 use super::slots::{Room, Slots};
-use super::steps::Step;
+use super::step::Step;
 use super::terms::{Kind, Place, TermId};
 use crate::cpu::kernels::{ACCUMULATOR_BYTES, Function, ONE_PLANE, ROW_CHAIN, SCAN_BLOCK, Slot, Span, Stage, Tile};
 use crate::dtype::DType;

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::loops::Run;
-use super::steps::Step;
+use super::step::Step;
 use super::terms::{Kind, Place};
 use crate::cpu::kernels::{Function, Slot};
 use crate::dtype::DType;

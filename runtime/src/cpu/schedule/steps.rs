@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::loops::{self, Stream};
 use super::lower::{Kernel, Lowering};
+use super::step::Step;
 use super::terms::{Access, Place};
 use crate::error::Result;
 use crate::limits::element_count;
@@ -13,23 +14,6 @@ use crate::plan::Buffer;
 use crate::plan::order::{AxisSet, first_axes, members, volume_of};
 use crate::plan::values::{Edge, Edges, Home, Op, Program, identity, volume, without_unit_axes};
 use crate::tensor::{AffineMap, Shape, Strides, reshaped, row_major};
-
-pub(super) struct Step {
-    /// The value that it stores; the first, if there are several.
-    pub value: usize,
-    pub domain: Shape,
-    /// The axes whose entries meet in one result, and so cannot be split between threads or blocks.
-    pub folded: AxisSet,
-    /// For a product or a sort it has only accesses: the inputs, then the output.
-    pub kernel: Kernel,
-    pub is_kernel: bool,
-}
-
-impl Step {
-    pub fn accesses(&self) -> &[Access] {
-        &self.kernel.terms.accesses
-    }
-}
 
 pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Result<Vec<Step>> {
     let mut steps = Vec::with_capacity(stored.len());

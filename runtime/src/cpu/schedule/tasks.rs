@@ -7,7 +7,7 @@ use super::nest::{self, Nest};
 use super::operand::{Allocation, Operand};
 use super::placement::{Placement, WORD};
 use super::product::{self, Product};
-use super::steps::Step;
+use super::step::Step;
 use super::terms::{Kind, Place};
 use crate::cpu::kernels::Opcode;
 use crate::dtype::DType;
