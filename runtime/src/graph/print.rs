@@ -39,7 +39,9 @@ fn write_op(f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Result {
         Op::Leaf(leaf) => write!(f, "leaf strides {:?}", leaf.strides),
         Op::Number(bits) => write!(f, "number {bits:#x}"),
         Op::Size(dim) => write!(f, "size of {dim}"),
-        Op::Source { slot, strides } => write!(f, "source {slot} strides {strides:?}"),
+        Op::Source { slot, offset, strides } => {
+            write!(f, "source {slot} at {} strides {strides:?}", offset.unwrap_or(0))
+        }
         Op::Parameter(slot) => write!(f, "parameter {slot}"),
         Op::Index => f.write_str("index"),
         Op::Random(_) => f.write_str("random"),

@@ -33,9 +33,10 @@ impl Extents {
         for entry in &sketch.entries {
             if let Op::Source(slot) = entry.op {
                 sources.resize(sources.len().max(slot as usize + 1), 0..0);
-                // Views that start at one address share a slot, and lie in one allocation.
+                // Views that share a slot lie in one allocation, so what is between them does too.
+                let offset = entry.offset as i128 * entry.dtype.size() as i128;
                 let (known, own) = (&mut sources[slot as usize], extent_of(&entry.shape, &entry.strides, entry.dtype));
-                *known = known.start.min(own.start)..known.end.max(own.end);
+                *known = known.start.min(offset + own.start)..known.end.max(offset + own.end);
             }
         }
         let destination = sketch.destination.as_ref().map_or(0..0, |strides| {

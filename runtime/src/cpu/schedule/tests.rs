@@ -21,7 +21,7 @@ fn node(op: Op, inputs: &[&Node], shape: &[usize], dtype: DType) -> Node {
 }
 
 fn source(slot: u32, shape: &[usize], dtype: DType) -> Node {
-    node(Op::Source { slot, strides: row_major(shape) }, &[], shape, dtype)
+    node(Op::Source { slot, offset: None, strides: row_major(shape) }, &[], shape, dtype)
 }
 
 fn map(op: Elementwise, inputs: &[&Node]) -> Node {
@@ -81,9 +81,9 @@ fn last_nest(plan: &mut Plan) -> &mut Nest {
 fn a_graph_prints_each_node_once() {
     let sum = shifted_sum(2);
     let want = "\
-%0: F32 [][8] = source 0 strides [1]
+%0: F32 [][8] = source 0 at 0 strides [1]
 %1: F32 [][6] = view [i0 + 2] %0
-%2: F32 [][6] = source 1 strides [1]
+%2: F32 [][6] = source 1 at 0 strides [1]
 %3: F32 [][6] = + %1 %2
 %4: F32 [][6] = * %3 %3
 roots %4 %3
