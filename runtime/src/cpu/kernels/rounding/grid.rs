@@ -108,7 +108,8 @@ impl<V: Copy> Grid<V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let (half, one): (V, V) = (splat(x[0].token(), 0.5), splat(x[0].token(), 1.0));
+        let simd = x[0].token();
+        let (zero, half, one): (V, V, V) = (splat(simd, 0.0), splat(simd, 0.5), splat(simd, 1.0));
         let binades = each!(|x| self.binade_of(x));
         let steps = each!(|x, binades| self.in_steps(x, binades));
         macro_rules! away_if {
@@ -130,7 +131,7 @@ impl<V: Copy> Grid<V> {
             Rounding::NearestAway => away_if!(|rest, _draw| rest.simd_ge(half)),
             Rounding::NearestZero => away_if!(|rest, _draw| rest.simd_gt(half)),
             Rounding::Stochastic => away_if!(|rest, draw| draw.simd_lt(rest)),
-            Rounding::StochasticEven => away_if!(|rest, draw| (rest.simd_gt(half - half) & draw.simd_lt(half))),
+            Rounding::StochasticEven => away_if!(|rest, draw| (rest.simd_gt(zero) & draw.simd_lt(half))),
             Rounding::Odd => each!(|steps| {
                 let pairs = (steps.abs() * half).floor();
                 steps.simd_eq(steps.trunc()).select(steps, pairs + pairs + one)

@@ -114,13 +114,14 @@ impl<V: Copy> Rounder<'_, V> {
         V: SimdFloat<S, Element: Real>,
     {
         let (op, mode) = (self.op, self.grid.chop.rounding);
-        // Rounding twice in one direction is exact too, and gives a zero the sign that this one asks for.
+        // Rounding twice in one direction is exact too, but hides that a result is just too small to be normal.
         let exact = match mode {
-            Rounding::Down => directed::<DOWN, S, V, N>(op, operands),
-            Rounding::Up => directed::<UP, S, V, N>(op, operands),
+            Rounding::Down if !self.grid.flushes => directed::<DOWN, S, V, N>(op, operands),
+            Rounding::Up if !self.grid.flushes => directed::<UP, S, V, N>(op, operands),
             _ => {
                 let (down, up) = (directed::<DOWN, S, V, N>(op, operands), directed::<UP, S, V, N>(op, operands));
-                each!(|down, up| odd(down, up))
+                // The second gives an exact zero its sign.
+                if mode == Rounding::Down { each!(|up, down| odd(up, down)) } else { each!(|down, up| odd(down, up)) }
             }
         };
         let rounded = self.grid.round(mode, exact, operands);
@@ -246,16 +247,16 @@ fn break_ties<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
         // What a fused multiply-add loses is known exactly only if its product is exact.
         if op == ExactOp::MulAdd {
             let (a, b) = (operands.get(0)[k], operands.get(1)[k]);
-            doubtful[k] |= is_tie & a.mul_add(b, -(a * b)).simd_ne(lost[k] - lost[k]);
+            doubtful[k] |= is_tie & a.mul_add(b, -(a * b)).simd_ne(splat::<S, V>(a.token(), 0.0));
         }
     }
     chosen
 }
 
-/// The neighbour whose last bit is 1, unless they are the same.
+/// The neighbour whose last bit is 1, or the second if they are equal.
 #[inline(always)]
-fn odd<S: Simd, V: SimdFloat<S, Element: Real>>(down: V, up: V) -> V {
-    let (last, zero) = (last_bit::<S, V>(down.token()), splat::<S, V>(down.token(), 0.0).to_bits());
-    let is_even = (down.to_bits() & last).simd_eq(zero);
-    is_even.select(up, down)
+fn odd<S: Simd, V: SimdFloat<S, Element: Real>>(first: V, second: V) -> V {
+    let (last, zero) = (last_bit::<S, V>(first.token()), splat::<S, V>(first.token(), 0.0).to_bits());
+    let is_even = (first.to_bits() & last).simd_eq(zero);
+    is_even.select(second, first)
 }

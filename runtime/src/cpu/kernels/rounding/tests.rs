@@ -11,7 +11,7 @@ use Rounding::*;
 
 const FIXED_MODES: [Rounding; 9] =
     [NearestEven, NearestAway, NearestZero, Up, Down, TowardZero, Away, Odd, StochasticEven];
-const LEN: usize = 331;
+const LEN: usize = 1031;
 
 fn chops<T: Real>(mode: Rounding, random: &mut fastrand::Rng) -> Vec<Chop> {
     let named = ["fp64", "fp32", "tf32", "bf16", "fp16", "e4m3", "e5m2fnuz", "e2m1", "float(8, 22)", "float(7, 23)"];
