@@ -3,14 +3,15 @@
 use std::process::Command;
 
 use dimprec::prelude::*;
-use dimprec_tests::values;
 
 #[test]
-fn one_expression_twice() {
+fn one_expression_twice() -> Result<()> {
     let x = tensor![1.0, 2.0, 3.0];
     for _ in 0..2 {
-        assert_eq!(values(prec!(chop = e4m3 => dims!((x * 3).sum(0)))), [18.0]);
+        // Reading it as another type would make a plan of its own.
+        assert_eq!(prec!(chop = e4m3 => dims!((x * 3).sum(0)))?.item::<f32>()?, 18.0);
     }
+    Ok(())
 }
 
 /// What the test above prints to stderr.
