@@ -16,8 +16,8 @@ pub(crate) struct Recipe {
     pub op: ExactOp,
     pub chop: Chop,
     pub way: Way,
-    /// Whether the format reaches down to where the lane type cannot hold what an operation loses.
-    reaches_bottom: bool,
+    /// Whether it matters if what the operation loses is too small for the lane type.
+    minds_underflow: bool,
     constants: Constants,
 }
 
@@ -48,7 +48,13 @@ impl Recipe {
             _ => Way::Residual,
         };
         let reaches_bottom = format.min_subnormal() < host.min_normal() / host.unit_roundoff().powi(2);
-        Self { op, chop, way, reaches_bottom, constants: Constants::of(chop) }
+        let minds_underflow = match op {
+            ExactOp::Add | ExactOp::Sub => false,
+            // The least of products can take a sum out of the normal range.
+            ExactOp::MulAdd => reaches_bottom || chop.flushes(),
+            _ => reaches_bottom,
+        };
+        Self { op, chop, way, minds_underflow, constants: Constants::of(chop) }
     }
 
     /// Rounds the hardware's result of `op`, if it can do both at once.
@@ -184,7 +190,7 @@ impl<V: Copy> Rounder<'_, V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let may_underflow = self.recipe.reaches_bottom && !matches!(self.op, ExactOp::Add | ExactOp::Sub);
+        let may_underflow = self.recipe.minds_underflow;
         let ([results, lost], tiny) = residual::losses(self.op, operands, may_underflow);
         // In a narrow format, most results are exact.
         let mut any_lost = lost[0].to_bits();
