@@ -4,6 +4,7 @@ mod complex;
 mod derivatives;
 mod index;
 mod precision;
+mod products;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -97,7 +98,8 @@ fn run(name: &str, workload: fn() -> Result<Workload>, counts_memory: bool) -> R
 }
 
 fn main() -> ExitCode {
-    let all = [index::WORKLOADS, precision::WORKLOADS, complex::WORKLOADS, derivatives::WORKLOADS].concat();
+    let all = [index::WORKLOADS, products::WORKLOADS, precision::WORKLOADS, complex::WORKLOADS, derivatives::WORKLOADS]
+        .concat();
     let (flags, mut names): (Vec<String>, Vec<String>) =
         std::env::args().skip(1).partition(|argument| argument == "--memory");
     if names.is_empty() {

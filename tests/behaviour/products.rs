@@ -2,16 +2,16 @@
 //!
 //! The values are small whole numbers, so every order of summation gives the same bits.
 
-use dimprec::Item;
 use dimprec::num_complex::Complex64;
 use dimprec::prelude::*;
-use dimprec_tests::values;
+use dimprec::{Assign, Item};
+use dimprec_tests::{is_same, on_each_instruction_set, values};
 use fastrand::Rng;
 
 const PROGRAMS: u64 = 3000;
 /// Either side of where a sum is unrolled, and of a vector's width.
 const SIZES: [usize; 9] = [1, 2, 3, 4, 5, 8, 9, 17, 33];
-/// Enough for products that go to the library.
+/// Enough for products of several panels.
 const MOST_TERMS: usize = 40_000;
 
 type Naive = dyn Fn(&[usize]) -> Complex64;
@@ -166,7 +166,7 @@ fn check(seed: u64) {
 
 #[test]
 fn random_strided_products() {
-    (0..PROGRAMS).for_each(check);
+    on_each_instruction_set(|_| (0..PROGRAMS).for_each(check));
 }
 
 #[test]
@@ -174,5 +174,211 @@ fn a_conjugate_that_repeats_along_the_summed_axis() -> Result<()> {
     let (v, m) = (Tensor::from(vec![Complex::new(0f32, 1.0); 8]), DType::C64.ones([8, 8])?);
     let sums = dims!(|i, j, k| (v[i].expand(k).conj() * m[k, j]).sum(k).order(i, j))?;
     assert_eq!((values(sums.re()), values(sums.im())), (vec![0.0; 64], vec![-8.0; 64]));
+    Ok(())
+}
+
+/// A matrix as a view of a tensor, and its values in row-major order.
+struct Matrix {
+    expr: Expr,
+    entries: Vec<Complex64>,
+}
+
+impl Matrix {
+    /// Mostly dense along one axis or the other, and sometimes along neither.
+    fn new(random: &mut Rng, dtype: DType, [rows, columns]: [usize; 2], entries: Vec<Complex64>) -> Self {
+        let tensor = Tensor::from_vec(entries.clone(), [rows, columns]).unwrap().to(dtype);
+        let copy = |view: Expr| {
+            let view = view.eval().unwrap();
+            let copied = Tensor::from_vec(view.to_vec::<Complex64>().unwrap(), view.shape()).unwrap();
+            copied.to(dtype).eval().unwrap()
+        };
+        let expr = match random.u32(..8) {
+            0..3 => copy(tensor).expr(),
+            3..6 => copy(tensor.transpose(0, 1)).transpose(0, 1),
+            6 => copy(tensor.flip(0)).flip(0),
+            _ => copy(tensor.flip(1)).flip(1),
+        };
+        Self { expr, entries }
+    }
+
+    fn whole_numbers(random: &mut Rng, dtype: DType, shape: [usize; 2]) -> Self {
+        let mut draw = || f64::from(random.i8(-3..=3));
+        let entry = |_| Complex64::new(draw(), if dtype.is_complex() { draw() } else { 0.0 });
+        let entries = (0..shape[0] * shape[1]).map(entry).collect();
+        Self::new(random, dtype, shape, entries)
+    }
+}
+
+/// `fold` of the pairs of each row of `a` and each column of `b`, in row-major order.
+fn naive<T: Copy>(
+    a: &Matrix,
+    b: &Matrix,
+    depth: usize,
+    start: T,
+    fold: impl Fn(T, Complex64, Complex64) -> T,
+) -> Vec<T> {
+    let columns = b.entries.len() / depth;
+    let mut totals = vec![start; a.entries.len() / depth * columns];
+    for (row, totals) in a.entries.chunks(depth).zip(totals.chunks_mut(columns)) {
+        for (&x, others) in row.iter().zip(b.entries.chunks(columns)) {
+            for (total, &y) in totals.iter_mut().zip(others) {
+                *total = fold(*total, x, y);
+            }
+        }
+    }
+    totals
+}
+
+/// Rows, depth and columns, on either side of each block's size and of each choice of method.
+const SHAPES: [[usize; 3]; 17] = [
+    [1, 259, 333],
+    [333, 259, 1],
+    [1, 4200, 130],
+    [2, 131, 2200],
+    [5, 515, 70],
+    [6, 4133, 9],
+    [7, 128, 192],
+    [12, 301, 129],
+    [13, 1030, 67],
+    [600, 140, 3],
+    [150, 200, 11],
+    [49, 516, 113],
+    [50, 38, 1100],
+    [101, 7, 50],
+    [14, 1024, 290],
+    [530, 66, 131],
+    [33, 33, 40],
+];
+
+#[test]
+fn products_of_every_shape_type_and_layout() -> Result<()> {
+    use DType::*;
+    let types = [[F32; 2], [F64; 2], [BF16; 2], [BF16; 2], [F16; 2], [F32, BF16], [F16, F32], [C64; 2], [C128; 2]];
+    let mut random = Rng::with_seed(1);
+    for [rows, depth, columns] in SHAPES {
+        for [left, right] in types {
+            let a = Matrix::whole_numbers(&mut random, left, [rows, depth]);
+            let b = Matrix::whole_numbers(&mut random, right, [depth, columns]);
+            let want = naive(&a, &b, depth, Complex64::ZERO, |total, x, y| total + x * y);
+            let product = a.expr.matmul(&b.expr);
+            let dtype = product.eval()?.dtype();
+            let want = Tensor::from_vec(want, [rows, columns])?.to(dtype).eval()?.to_vec::<Complex64>()?;
+            on_each_instruction_set(|set| {
+                let mut spaced = dtype.zeros([rows, 2 * columns]).unwrap();
+                spaced.assign((.., Item::stepped(.., 2)), Assign::Set, &product).unwrap();
+                for got in [product.clone(), spaced.at((.., Item::stepped(.., 2)))] {
+                    let got = got.eval().and_then(|got| got.to_vec::<Complex64>()).unwrap();
+                    assert!(got == want, "{left} by {right}, {rows} x {depth} x {columns}, on {set}");
+                }
+            });
+        }
+    }
+    Ok(())
+}
+
+type Binary = (fn(Expr, Expr) -> Expr, fn(f64, f64) -> f64);
+type Unary = (fn(Expr) -> Expr, fn(f64) -> f64);
+type Combine = (fn(Expr, &Dim) -> Expr, f64, fn(f64, f64) -> f64);
+
+fn least(a: f64, b: f64) -> f64 {
+    if a.is_nan() || a < b { a } else { b }
+}
+
+fn greatest(a: f64, b: f64) -> f64 {
+    -least(-a, -b)
+}
+
+#[test]
+fn every_inner_step_with_nans_and_infinities() {
+    let binaries: [Binary; 5] = [
+        (|a, b| a * b, |a, b| a * b),
+        (|a, b| a + b, |a, b| a + b),
+        (|a, b| a - b, |a, b| a - b),
+        (|a, b| a.minimum(b), least),
+        (|a, b| a.maximum(b), greatest),
+    ];
+    let unaries: [Unary; 3] = [(|x| x, |x| x), (|x| x.abs(), f64::abs), (|x| x.square(), |x| x * x)];
+    let combines: [Combine; 3] = [
+        (|x, k| x.sum(k), 0.0, |a, b| a + b),
+        (|x, k| x.min(k), f64::INFINITY, least),
+        (|x, k| x.max(k), f64::NEG_INFINITY, greatest),
+    ];
+    let mut random = Rng::with_seed(2);
+    for number in 0..4 * 45 {
+        let (binary, unary, combine) = (binaries[number % 5], unaries[number / 5 % 3], combines[number / 15 % 3]);
+        let [rows, depth, columns] = [[7, 9, 5], [10, 37, 83], [70, 20, 9], [5, 530, 66]][number / 45];
+        let stored = random.choice([DType::F32, DType::F64, DType::BF16]).unwrap();
+        let dtype = if stored == DType::F64 { stored } else { DType::F32 };
+        let [a, b] = [[rows, depth], [depth, columns]].map(|shape| {
+            let mut entries = Matrix::whole_numbers(&mut random, stored, shape).entries;
+            for special in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+                entries[random.usize(..shape[0] * shape[1])] = special.into();
+            }
+            Matrix::new(&mut random, stored, shape, entries)
+        });
+        let want = naive(&a, &b, depth, combine.1, |total, x, y| combine.2(total, unary.1(binary.1(x.re, y.re))));
+        let [i, k, j] = [rows, depth, columns].map(|size| Dim::sized("axis", size));
+        let total = combine.0(unary.0(binary.0(a.expr.to(dtype).at((&i, &k)), b.expr.to(dtype).at((&k, &j)))), &k);
+        on_each_instruction_set(|set| {
+            let transposed = total.order((&j, &i)).eval().unwrap().transpose(0, 1);
+            for got in [values(total.order((&i, &j))), values(transposed)] {
+                assert!(got.iter().zip(&want).all(|(&got, &want)| is_same(got, want)), "case {number} on {set}");
+            }
+        });
+    }
+}
+
+#[test]
+fn bf16_products_keep_subnormals() {
+    let [rows, depth, columns] = [20, 64, 80];
+    let mut random = Rng::with_seed(3);
+    // Subnormal operands on each side, normal ones with subnormal products, and the least that are safe to flush.
+    for exponents in [[-130, 100], [100, -130], [-65, -65], [-56, -56]].repeat(6) {
+        let [a, b] = [([rows, depth], exponents[0]), ([depth, columns], exponents[1])].map(|(shape, exponent)| {
+            let entry = |_| Complex64::from(f64::from(random.i8(-1..=1)) * 2f64.powi(exponent));
+            let entries = (0..shape[0] * shape[1]).map(entry).collect();
+            Matrix::new(&mut random, DType::BF16, shape, entries)
+        });
+        let want = naive(&a, &b, depth, 0.0, |total, x, y| total + x.re * y.re);
+        on_each_instruction_set(|set| assert!(values(a.expr.matmul(&b.expr)) == want, "{exponents:?} on {set}"));
+    }
+}
+
+#[test]
+fn products_do_not_depend_on_the_threads() -> Result<()> {
+    for dtype in [DType::F32, DType::BF16] {
+        for [rows, depth, columns] in [[1, 700, 900], [900, 700, 1], [6, 700, 900], [200, 700, 300]] {
+            let (a, b) = (dtype.randn([rows, depth])?, dtype.randn([depth, columns])?);
+            let [alone, shared] = [1, 3].map(|threads| crate::on_threads(threads, || values(a.matmul(&b))));
+            assert!(alone == shared, "{dtype}, {rows} x {depth} x {columns}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_deep_product_stays_accurate() -> Result<()> {
+    const DEPTH: usize = 1_000_000;
+    let (tenths, ones) = (Tensor::full([13, DEPTH], 0.1)?, Tensor::ones([DEPTH, 13])?);
+    on_each_instruction_set(|set| {
+        for rows in [6, 13] {
+            let errors = values(tenths.at(..rows).matmul(&ones) / (0.1 * DEPTH as f64) - 1);
+            assert!(errors.iter().all(|error| error.abs() < 2e-5), "{} on {set}", errors[0]);
+        }
+    });
+    Ok(())
+}
+
+#[test]
+fn large_operands_are_not_copied() -> Result<()> {
+    let (w, a) = (DType::BF16.zeros([2048, 2048])?, Tensor::zeros([512, 512])?);
+    for rows in [1, 6, 64] {
+        let x = DType::BF16.zeros([rows, 2048])?;
+        for plan in [x.matmul(&w).explain(), x.matmul(w.transpose(0, 1)).explain()] {
+            assert!(plan.temporary_bytes <= rows * 2048 * 4 && plan.to_string().contains("matrix product"), "{plan}");
+        }
+    }
+    let paths = expr!(|i, j, k| (a[i, k] + a[k, j]).min(k).order(i, j)).explain();
+    assert!(paths.temporary_bytes == 0 && paths.to_string().contains("pairwise reduce"), "{paths}");
     Ok(())
 }

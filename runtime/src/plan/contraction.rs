@@ -2,11 +2,19 @@
 
 use super::import::UNROLLED;
 use super::order::{AxisSet, cheapest, first_axes, members, volume_of};
-use super::values::{Edge, Edges, Op, Pairing, Program, volume, without_unit_axes};
+use super::values::{Binary, Edge, Edges, Op, Pairing, Program, Unary, volume, without_unit_axes};
 use crate::dtype::DType;
 use crate::graph::{Combine, Elementwise};
 use crate::limits::MAX_FACTORS;
 use crate::tensor::{AffineMap, Shape};
+
+/// The fewest rows and columns for which pairs that are not multiplied and summed gain from a block of totals.
+const LEAST_PAIRED: f64 = 4.0;
+/// The least side, and the fewest elements, of a matrix for its product with a vector to be a step of its own.
+const LEAST_STREAMED_SIDE: usize = 128;
+const LEAST_STREAMED: f64 = 65536.0;
+/// A longer sum is left to a reduction, whose error grows more slowly.
+const MOST_STREAMED_DEPTH: usize = 1 << 15;
 
 /// Builds values over parts of one domain, and edges to them over the whole of it.
 struct Contraction<'a> {
@@ -16,11 +24,23 @@ struct Contraction<'a> {
 }
 
 impl Program {
-    /// The sum of `edge` over the axes past the first `kept`, if there is a better way than as it is written.
-    pub fn contract(&mut self, edge: &Edge, dtype: DType, domain: &[usize], kept: usize) -> Option<Edge> {
+    /// `edge` combined over the axes past the first `kept`, if there is a better way than as it is written.
+    pub fn contract(
+        &mut self,
+        edge: &Edge,
+        combine: Combine,
+        dtype: DType,
+        domain: &[usize],
+        kept: usize,
+    ) -> Option<Edge> {
         let kept = first_axes(kept);
         let mut contraction = Contraction { program: self, dtype, domain };
-        let (total, read) = contraction.distances(edge, kept).or_else(|| contraction.products(edge, kept))?;
+        let (total, read) = match combine {
+            Combine::Sum => contraction.pairs(edge, combine, kept).or_else(|| contraction.products(edge, kept))?,
+            // Repeats change no greatest or least value.
+            Combine::Max | Combine::Min => return contraction.pairs(edge, combine, kept).map(|(total, _)| total),
+            Combine::Prod => return None,
+        };
         // An axis that no operand has still counts its entries.
         let unused = first_axes(domain.len()) & !kept & !read;
         Some(contraction.sum(total, kept, unused))
@@ -45,24 +65,72 @@ impl Contraction<'_> {
         factors
     }
 
-    /// The operands of `|a - b|` or `(a - b)²`.
-    fn difference(&self, edge: &Edge) -> Option<(Pairing, Edges)> {
-        let (pairing, inner) = match self.program.open(edge, Elementwise::Abs) {
-            Some(inner) => (Pairing::Distance, inner),
-            None => {
-                (Pairing::SquaredDistance, self.program.open(edge, Elementwise::Mul).filter(|both| both[0] == both[1])?)
-            }
+    /// `edge` as a function of two operands.
+    fn pairing(&self, edge: &Edge, combine: Combine) -> Option<(Pairing, Edges)> {
+        let squared = self.program.open(edge, Elementwise::Mul).filter(|both| both[0] == both[1]);
+        let (unary, inner) = match (self.program.open(edge, Elementwise::Abs), squared) {
+            (Some(mut inner), _) => (Some(Unary::Abs), inner.remove(0)),
+            (None, Some(mut both)) => (Some(Unary::Square), both.remove(0)),
+            (None, None) => (None, edge.clone()),
         };
-        Some((pairing, self.program.open(&inner[0], Elementwise::Sub).filter(|_| self.dtype.is_float())?))
+        let value = &self.program.values[inner.value];
+        let binary = match value.op {
+            // A sum of products has a cheapest order, even if they are squared.
+            Op::Map(Elementwise::Mul) if combine != Combine::Sum || unary == Some(Unary::Abs) => Binary::Mul,
+            Op::Map(Elementwise::Add) => Binary::Add,
+            Op::Map(Elementwise::Sub) => Binary::Sub,
+            Op::Map(Elementwise::Minimum) => Binary::Min,
+            Op::Map(Elementwise::Maximum) => Binary::Max,
+            _ => return None,
+        };
+        let has_lanes = matches!(self.dtype, DType::F32 | DType::F64) && value.dtype == self.dtype;
+        let pairing = Pairing { binary, unary, combine, conjugate: [false; 2] };
+        has_lanes.then(|| (pairing, self.program.operands_of(inner, true)))
     }
 
-    /// A matrix of distances, and the axes that its operands have.
-    fn distances(&mut self, edge: &Edge, kept: AxisSet) -> Option<(Edge, AxisSet)> {
-        let (pairing, operands) = self.difference(edge)?;
+    /// A matrix of totals over pairs, such as distances or shortest paths, and the axes that its operands have.
+    fn pairs(&mut self, edge: &Edge, combine: Combine, kept: AxisSet) -> Option<(Edge, AxisSet)> {
+        let (pairing, operands) = self.pairing(edge, combine)?;
         let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
         let [rows, columns, depth] = [a & !b, b & !a, a & b & !kept].map(|axes| volume_of(axes, self.domain));
-        let suits = (a ^ b) & !kept == 0 && depth > UNROLLED && rows.min(columns) >= 4.0 && self.may_pack(a, b);
+        let is_wide = rows.min(columns) >= LEAST_PAIRED;
+        let suits = (a ^ b) & !kept == 0 && depth > UNROLLED && is_wide && self.may_pack(a, b);
         suits.then(|| (self.matrix_product(pairing, [operands[0].clone(), operands[1].clone()], kept), a | b))
+    }
+
+    /// Whether these are a large matrix in memory and a vector, whose product a reduction would be slow at: it
+    /// would keep its totals in memory, or widen the matrix in a pass of its own.
+    fn streams(&self, matrix: &Edge, vector: &Edge, needed: AxisSet) -> bool {
+        let (all, shared) = (matrix.map.target_axes(), vector.map.target_axes());
+        let (free, summed) = (all & !shared, shared & !needed);
+        if shared & !all != 0 || free & !needed != 0 || free.count_ones() != 1 || summed.count_ones() != 1 {
+            return false;
+        }
+        let (free, summed) = (free.trailing_zeros() as usize, summed.trailing_zeros() as usize);
+        let (len, depth) = (self.domain[free], self.domain[summed]);
+        let is_large = len.min(depth) >= LEAST_STREAMED_SIDE && volume(&[len, depth]) >= LEAST_STREAMED;
+        let (matrix, stored) = self.as_stored(matrix);
+        let value = &self.program.values[matrix.value];
+        let is_in_memory = value.op == Op::Memory && value.dtype == stored && stored.is_float();
+        if !is_large || !is_in_memory || depth > MOST_STREAMED_DEPTH || !self.may_pack(shared, shared) {
+            return false;
+        }
+        let strides = matrix.map.restride(&[1], self.domain.len()).1;
+        strides[free] == 1 || (strides[summed] == 1 && stored.is_half())
+    }
+
+    /// An operand, and the type to keep it in. A product widens 16-bit floats itself.
+    fn as_stored(&self, operand: &Edge) -> (Edge, DType) {
+        let mut inner = operand.clone();
+        if self.program.values[operand.value].op == Op::Cast && !self.program.values[operand.value].dtype.is_half() {
+            inner = self.program.operands_of(inner, true).remove(0);
+        }
+        let dtype = self.program.values[inner.value].dtype;
+        let is_widened = self.dtype == DType::F32 && dtype.is_half();
+        if is_widened && inner.map.target_axes() == operand.map.target_axes() {
+            return (inner, dtype);
+        }
+        (operand.clone(), self.dtype)
     }
 
     /// The sum of a product in its cheapest order, and the axes that its factors have.
@@ -70,6 +138,11 @@ impl Contraction<'_> {
         let mut factors = self.factors(edge);
         let mut axes: Vec<AxisSet> = factors.iter().map(|factor| factor.map.target_axes()).collect();
         let all = axes.iter().fold(0, |all, axes| all | axes);
+        if let [a, b] = &factors[..]
+            && (self.streams(a, b, kept) || self.streams(b, a, kept))
+        {
+            return Some((self.matrix_product(Pairing::PRODUCT, [a.clone(), b.clone()], kept), all));
+        }
         // If one factor has every axis, one pass over it is the least that any order takes.
         if axes.contains(&all) || volume(self.domain) < 64.0 {
             return None;
@@ -97,10 +170,10 @@ impl Contraction<'_> {
         let is_matrix_product = !self.dtype.is_discrete() && narrow > 1.0 && depth > 1.0 && (a ^ b) & summed == 0;
         if is_matrix_product && !is_a_few_passes && !is_a_few_sums && !is_tiny_complex && self.may_pack(a, b) {
             let conjugate = factors.each_mut().map(|factor| self.take_conjugate(factor));
-            return self.matrix_product(Pairing::Product { conjugate }, factors, needed);
+            return self.matrix_product(Pairing { conjugate, ..Pairing::PRODUCT }, factors, needed);
         }
         let axes: Vec<usize> = members(a | b).collect();
-        let product = self.add(Op::Map(Elementwise::Mul), &axes, axes.len(), &factors);
+        let product = self.add(Op::Map(Elementwise::Mul), self.dtype, &axes, axes.len(), &factors);
         self.sum(product, needed, summed)
     }
 
@@ -123,6 +196,8 @@ impl Contraction<'_> {
     fn matrix_product(&mut self, pairing: Pairing, operands: [Edge; 2], needed: AxisSet) -> Edge {
         let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
         debug_assert_eq!((a ^ b) & !needed, 0, "both operands of a matrix product have each summed axis");
+        let [(left, left_type), (right, right_type)] = operands.each_ref().map(|operand| self.as_stored(operand));
+        let (operands, stored) = ([left, right], [left_type, right_type]);
         let batch = a & b & needed;
         let mut summed: Vec<usize> = members(a & b & !needed).collect();
         // The order of the largest operand in memory spares that one a copy.
@@ -135,10 +210,10 @@ impl Contraction<'_> {
         let packed = [(0, a & !b), (1, b & !a)].map(|(k, free)| {
             let axes: Vec<usize> = members(batch).chain(members(free)).chain(summed.iter().copied()).collect();
             let op = Op::Pack { free: free.count_ones() as usize, shared: summed.len() };
-            self.add(op, &axes, axes.len(), &operands[k..=k])
+            self.add(op, stored[k], &axes, axes.len(), &operands[k..=k])
         });
         let axes: Vec<usize> = members(batch).chain(members(a ^ b)).chain(summed.iter().copied()).collect();
-        self.add(Op::Product(pairing), &axes, axes.len() - summed.len(), &packed)
+        self.add(Op::Product(pairing), self.dtype, &axes, axes.len() - summed.len(), &packed)
     }
 
     /// The sum of `edge` over `summed`, keeping those of its own axes that are `needed`.
@@ -153,10 +228,10 @@ impl Contraction<'_> {
     }
 
     /// Adds a value whose domain is `axes`, of which it keeps the first `kept`.
-    fn add(&mut self, op: Op, axes: &[usize], kept: usize, inputs: &[Edge]) -> Edge {
+    fn add(&mut self, op: Op, dtype: DType, axes: &[usize], kept: usize, inputs: &[Edge]) -> Edge {
         let (sizes, embedding) = self.part(axes);
         let inputs = inputs.iter().map(|input| input.through(&embedding)).collect();
-        let value = self.program.add(op, self.dtype, &sizes[..kept], &sizes, inputs);
+        let value = self.program.add(op, dtype, &sizes[..kept], &sizes, inputs);
         value.through(&AffineMap::from_axes(axes[..kept].iter().copied()))
     }
 

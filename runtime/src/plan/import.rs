@@ -118,8 +118,8 @@ impl Program {
             }
             Op::Reduce { fold: Fold::Free(combine), .. } => {
                 let edge = edges.remove(0);
-                let contracted = (combine == Combine::Sum).then(|| self.contract(&edge, dtype, domain, shape.len()));
-                contracted.flatten().unwrap_or_else(|| self.reduce(edge, combine, dtype, domain, shape.len()))
+                let contracted = self.contract(&edge, combine, dtype, domain, shape.len());
+                contracted.unwrap_or_else(|| self.reduce(edge, combine, dtype, domain, shape.len()))
             }
             Op::Reduce { fold: Fold::Rounded { chop, exact }, key }
             | Op::Scan { fold: Fold::Rounded { chop, exact }, key, .. } => {

@@ -5,19 +5,54 @@ use smallvec::SmallVec;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::format::{Chop, ExactOp};
-use crate::graph::{Check, Elementwise, Fold, Update};
+use crate::graph::{Check, Combine, Elementwise, Fold, Update};
 use crate::limits::element_count;
 use crate::tensor::{AffineMap, Shape, Strides, row_major};
 
-/// What is summed over the shared axis, for each pair of a row and a column.
+/// What a row `a` and a column `b` give: `unary(binary(a, b))`, combined over the axis that they share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Pairing {
-    /// `a * b`, with either conjugated.
-    Product { conjugate: [bool; 2] },
-    /// `|a - b|`.
-    Distance,
-    /// `(a - b)²`.
-    SquaredDistance,
+pub(crate) struct Pairing {
+    pub binary: Binary,
+    pub unary: Option<Unary>,
+    pub combine: Combine,
+    /// Whether each operand is conjugated first. Only a sum of products may be complex.
+    pub conjugate: [bool; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Binary {
+    Mul,
+    Add,
+    Sub,
+    /// `b - a`.
+    SubFrom,
+    Min,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Unary {
+    Abs,
+    Square,
+}
+
+impl Pairing {
+    pub const PRODUCT: Self = Self { binary: Binary::Mul, unary: None, combine: Combine::Sum, conjugate: [false; 2] };
+
+    /// Whether it is a sum of products.
+    pub fn is_product(self) -> bool {
+        self.binary == Binary::Mul && self.unary.is_none() && self.combine == Combine::Sum
+    }
+
+    /// The same results from operands that have changed places.
+    pub fn swapped(self) -> Self {
+        let binary = match self.binary {
+            Binary::Sub => Binary::SubFrom,
+            Binary::SubFrom => Binary::Sub,
+            symmetric => symmetric,
+        };
+        Self { binary, conjugate: [self.conjugate[1], self.conjugate[0]], ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

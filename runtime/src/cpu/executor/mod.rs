@@ -1,5 +1,6 @@
 //! Runs graphs: the plan cache, buffers and threads.
 
+mod batch;
 mod bindings;
 mod cache;
 mod copy;
@@ -8,6 +9,7 @@ mod fingerprint;
 mod nest;
 mod parallel;
 mod prepared;
+mod product;
 mod request;
 mod run;
 mod scratch;

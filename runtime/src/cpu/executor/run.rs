@@ -2,12 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::batch::{offsets, unravel};
 use super::bindings::Bindings;
-use super::nest;
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
-use crate::cpu::kernels::{Faults, InstructionSet, Isa, Sorter, Span, multiply};
-use crate::cpu::schedule::{Group, Operand, Plan, Product, Sort, Task, Work};
+use super::{nest, product};
+use crate::cpu::kernels::{Faults, InstructionSet, Isa, Sorter, Span};
+use crate::cpu::schedule::{Group, Operand, Plan, Sort, Task, Work};
 use crate::error::{Error, Result, error};
 use crate::graph::Check;
 use crate::plan::Buffer;
@@ -92,19 +93,6 @@ fn fault(check: Check, value: i64) -> Error {
     }
 }
 
-/// The index along each of `sizes` of the entry `number`, in row-major order.
-fn unravel(mut number: usize, sizes: impl DoubleEndedIterator<Item = usize>) -> SmallVec<[usize; 4]> {
-    let mut indices: SmallVec<[usize; 4]> = sizes.rev().map(|size| (number % size, number /= size).0).collect();
-    indices.reverse();
-    indices
-}
-
-/// The offsets of entry `number` of a batch.
-fn offsets<const N: usize>(number: usize, batch: &[(usize, [isize; N])]) -> [isize; N] {
-    let indices = unravel(number, batch.iter().map(|axis| axis.0));
-    std::array::from_fn(|k| batch.iter().zip(&indices).map(|(axis, &index)| axis.1[k] * index as isize).sum())
-}
-
 impl Context<'_> {
     #[inline]
     pub fn address(&self, operand: &Operand, position: Position) -> isize {
@@ -154,36 +142,10 @@ impl Context<'_> {
         unsafe {
             match &task.work {
                 Work::Nest(nest) => nest::run(self, task, nest, position, cycles),
-                Work::Product(product) => {
-                    let starts = if product.swapped { [1, 0, 2] } else { [0, 1, 2] }.map(address);
-                    self.run_product(product, starts, cycles)
-                }
+                Work::Product(work) => product::run(self.isa, work, [0, 1, 2].map(address), cycles),
                 Work::Sort(sort) => run_sort(sort, [0, 1].map(address), cycles),
             }
         }
-    }
-
-    unsafe fn run_product(&self, product: &Product, starts: [isize; 3], cycles: f64) -> Result<()> {
-        let &Product { pairing, dtype, matrices: whole, piece: [rows, columns], ref batch, .. } = product;
-        let across = whole.columns.div_ceil(columns);
-        let pieces = whole.rows.div_ceil(rows) * across;
-        let (fastest, strides) = batch.last().copied().unwrap_or((1, [0; 3]));
-        for_each_range(pieces * batch.iter().map(|axis| axis.0).product::<usize>(), cycles, |range| {
-            let mut next = range.start;
-            while next < range.end {
-                let (entry, row, column) = (next / pieces, next % pieces / across * rows, next % across * columns);
-                let mut piece = whole;
-                (piece.rows, piece.columns) = (rows.min(whole.rows - row), columns.min(whole.columns - column));
-                let corner = [whole.left.at(row, 0), whole.right.at(0, column), whole.output.at(row, column)];
-                let piece = piece.shifted(starts, 1).shifted(corner, 1).shifted(offsets(entry, batch), 1);
-                // Whole small matrices go to the kernel many at a time.
-                let count = if pieces == 1 { (fastest - entry % fastest).min(range.end - next) } else { 1 };
-                // SAFETY: the pieces lie inside the caller's matrices, and no two share an output.
-                unsafe { multiply(self.isa, pairing, dtype, piece, count, strides) };
-                next += count;
-            }
-            Ok(())
-        })
     }
 }
 

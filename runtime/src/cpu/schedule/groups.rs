@@ -176,7 +176,7 @@ impl<'a> Former<'a> {
             .then_some(joined)
     }
 
-    /// Whether each block would have the library pack a large operand again.
+    /// Whether each block would pack a large operand again.
     fn repacks_much(&self, (step, axes): &Member) -> bool {
         let step = &self.steps[*step];
         let dtype = self.program.values[step.value].dtype;

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 
 use super::tasks::Product;
-use crate::cpu::kernels::{Matrices, Span};
-use crate::dtype::DType;
-use crate::plan::Pairing;
+use crate::cpu::kernels::{Arithmetic, Matrices, Method, PANEL_COLUMNS, Span};
 use crate::tensor::Strides;
 
 /// A size, and the bytes per index in the left operand, the right one and the output.
@@ -16,15 +14,17 @@ const NO_AXIS: Axis = (1, [0; 3]);
 /// The multiplications of a piece that runs at full speed, and of one that is still worth a thread.
 const LARGE_PIECE: usize = 1 << 26;
 const SMALL_PIECE: usize = 1 << 22;
+/// A product is cut into this many pieces, if they are still worth a thread.
+const FEWEST_PIECES: usize = 4;
+/// A large piece has no more rows and columns than these. Each piece packs its own columns, so it has more rows.
+const LARGE_SIDES: [usize; 2] = [512, 256];
+/// The elements of a streamed operand that are worth a thread.
+const STREAMED_PIECE: usize = 1 << 17;
+/// The columns of a streamed piece: enough for long runs in memory, and few enough for its totals to stay in cache.
+const STREAMED_COLUMNS: std::ops::RangeInclusive<usize> = 256..=2048;
 
 /// `sides` says which operands each axis moves, for their strides may be 0 on axes that they have.
-pub(super) fn compile(
-    mut pairing: Pairing,
-    dtype: DType,
-    domain: &[usize],
-    strides: &[Strides],
-    sides: [u128; 3],
-) -> Product {
+pub(super) fn compile(mut arithmetic: Arithmetic, domain: &[usize], strides: &[Strides], sides: [u128; 3]) -> Product {
     let merged = |has: [bool; 3]| {
         let axes = (0..domain.len()).filter(|&axis| domain[axis] > 1 && sides.map(|side| side >> axis & 1 == 1) == has);
         let mut axes: Vec<Axis> = axes.map(|axis| (domain[axis], [0, 1, 2].map(|k| strides[k][axis]))).collect();
@@ -44,37 +44,59 @@ pub(super) fn compile(
         batch.extend(axes);
         chosen
     };
-    let (mut rows, mut columns) = (longest(merged([true, false, true])), longest(merged([false, true, true])));
-    let mut depth = merged([true, true, false]).pop().unwrap_or(NO_AXIS);
+    let (rows, columns) = (longest(merged([true, false, true])), longest(merged([false, true, true])));
+    let depth = merged([true, true, false]).pop().unwrap_or(NO_AXIS);
     batch.sort_by_key(|axis| Reverse(axis.1[2].unsigned_abs()));
 
-    // Columns should be dense in the output. Every pairing is symmetric, so the operands may change places.
-    let swapped = rows.0 > 1 && (rows.1[2].unsigned_abs() < columns.1[2].unsigned_abs() || columns.0 == 1);
-    if swapped {
-        std::mem::swap(&mut rows, &mut columns);
-        [&mut rows, &mut columns, &mut depth].into_iter().chain(&mut batch).for_each(|axis| axis.1.swap(0, 1));
-        if let Pairing::Product { conjugate } = &mut pairing {
-            conjugate.swap(0, 1);
-        }
-    }
     let span = |k: usize, row: Axis, step: Axis| Span::new(0, row.1[k], step.1[k]);
     let (left, right, output) = (span(0, rows, depth), span(1, depth, columns), span(2, rows, columns));
-    let matrices = Matrices { rows: rows.0, columns: columns.0, depth: depth.0, left, right, output };
-    let count: usize = batch.iter().map(|axis| axis.0).product();
-    Product { pairing, dtype, matrices, swapped, piece: piece(matrices, count, dtype), batch }
+    let mut matrices = Matrices { rows: rows.0, columns: columns.0, depth: depth.0, left, right, output };
+    let swapped = is_better_transposed(arithmetic, matrices);
+    if swapped {
+        (arithmetic, matrices) = (arithmetic.transposed(), matrices.transposed());
+        batch.iter_mut().for_each(|axis| axis.1.swap(0, 1));
+    }
+    let (method, count) = (Method::choose(arithmetic, &matrices), batch.iter().map(|axis| axis.0).product());
+    let piece = match method {
+        Method::Blocked => blocked_piece(matrices, count, arithmetic.dtype.size()),
+        Method::ByRows | Method::ByColumns => [matrices.rows, streamed_columns(matrices, count, method)],
+    };
+    let scratch_bytes = method.scratch_bytes(arithmetic, &Matrices { rows: piece[0], columns: piece[1], ..matrices });
+    Product { arithmetic, method, matrices, swapped, piece, scratch_bytes, batch }
+}
+
+/// The operand that is streamed must be the right one. Failing that, the output's rows should be dense.
+fn is_better_transposed(arithmetic: Arithmetic, matrices: Matrices) -> bool {
+    let Matrices { rows, columns, output, .. } = matrices;
+    let streams_right = Method::choose(arithmetic, &matrices) != Method::Blocked;
+    let streams_left = Method::choose(arithmetic.transposed(), &matrices.transposed()) != Method::Blocked;
+    if streams_left != streams_right {
+        return streams_left;
+    }
+    rows > 1 && (output.row.unsigned_abs() < output.step.unsigned_abs() || columns == 1)
 }
 
 /// The rows and columns of one piece. It depends on sizes alone, so the bits do not depend on the threads.
-fn piece(Matrices { rows, columns, depth, .. }: Matrices, batch: usize, dtype: DType) -> [usize; 2] {
+fn blocked_piece(Matrices { rows, columns, depth, .. }: Matrices, batch: usize, size: usize) -> [usize; 2] {
     let mut piece = [rows, columns];
     loop {
         let pieces = batch.saturating_mul(rows.div_ceil(piece[0]) * columns.div_ceil(piece[1]));
-        let work = (piece[0] * piece[1]).saturating_mul(depth * dtype.size() / 4);
-        let longer = usize::from(piece[1] > piece[0]);
-        let is_large = work > LARGE_PIECE && piece[longer] > 256;
-        if !(is_large || (pieces < 4 && work > SMALL_PIECE && piece[longer] >= 64)) {
+        let work = (piece[0] * piece[1]).saturating_mul(depth * size / size_of::<f32>());
+        let longer = usize::from(piece[1] * LARGE_SIDES[0] > piece[0] * LARGE_SIDES[1] && piece[1] > PANEL_COLUMNS);
+        let is_large = work > LARGE_PIECE && piece[longer] > LARGE_SIDES[longer];
+        let is_too_few = pieces < FEWEST_PIECES && work > SMALL_PIECE && piece[longer] >= PANEL_COLUMNS;
+        if !is_large && !is_too_few {
             return piece;
         }
-        piece[longer] = piece[longer].div_ceil(2).next_multiple_of(if piece[longer] >= 256 { 64 } else { 16 });
+        piece[longer] = piece[longer].div_ceil(2).next_multiple_of([2, PANEL_COLUMNS][longer]);
     }
+}
+
+fn streamed_columns(Matrices { columns, depth, .. }: Matrices, batch: usize, method: Method) -> usize {
+    let mut wanted = STREAMED_PIECE / depth;
+    if method == Method::ByRows {
+        let share = columns.div_ceil(FEWEST_PIECES.div_ceil(batch));
+        wanted = wanted.max(share).clamp(*STREAMED_COLUMNS.start(), *STREAMED_COLUMNS.end());
+    }
+    wanted.max(1).next_multiple_of(PANEL_COLUMNS).min(columns)
 }

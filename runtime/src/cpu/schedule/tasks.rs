@@ -7,11 +7,10 @@ use super::nest::{self, Nest};
 use super::steps::Step;
 use super::terms::{Access, Kind, Place};
 use super::{product, streaming};
-use crate::cpu::kernels::{Matrices, Opcode};
+use crate::cpu::kernels::{Arithmetic, Matrices, Method, Opcode};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::plan::Buffer;
-use crate::plan::Pairing;
 use crate::plan::values::{Op, Program, volume};
 use crate::tensor::{Shape, Strides, reach};
 
@@ -76,12 +75,14 @@ pub(crate) enum Work {
 }
 
 pub(crate) struct Product {
-    pub pairing: Pairing,
-    pub dtype: DType,
+    pub arithmetic: Arithmetic,
+    pub method: Method,
     pub matrices: Matrices,
     /// Whether the task's second operand is the left matrix.
     pub swapped: bool,
     pub piece: [usize; 2],
+    /// The working memory that one piece needs.
+    pub scratch_bytes: usize,
     /// Sizes, and bytes per index in the left, right and output.
     pub batch: Vec<(usize, [isize; 3])>,
 }
@@ -197,9 +198,11 @@ fn task(program: &Program, step: &Step, domain: Shape, cuts: &[(usize, usize)]) 
     let (name, operations, cycles, work) = match value.op {
         Op::Product(pairing) => {
             let sides = [0, 1, 2].map(|k| step.accesses()[k].map.target_axes());
-            let name = if matches!(pairing, Pairing::Product { .. }) { "matrix product" } else { "distances" };
+            let name = if pairing.is_product() { "matrix product" } else { "pairwise reduce" };
             let operations = if value.dtype.is_complex() { 8 } else { 2 };
-            let product = product::compile(pairing, value.dtype, &domain, &strides, sides);
+            let [left, right] = [0, 1].map(|k| program.values[value.inputs[k].value].dtype);
+            let arithmetic = Arithmetic { pairing, dtype: value.dtype, left, right };
+            let product = product::compile(arithmetic, &domain, &strides, sides);
             let moved = 0.3 / product.matrices.rows.min(product.matrices.columns).min(product.matrices.depth) as f64;
             (name, operations, moved + (operations * value.dtype.real().size()) as f64 / 256.0, Work::Product(product))
         }

@@ -57,8 +57,7 @@ pub(crate) use dispatch;
 
 /// A set of vector instructions that this CPU has: `avx512`, `avx2`, `neon` or `portable`.
 ///
-/// The kernels use the best one, unless the environment variable `DIMPREC_ISA` names another. Large
-/// matrix products run in a library that always chooses for itself.
+/// The kernels use the best one, unless the environment variable `DIMPREC_ISA` names another.
 ///
 /// ```
 /// # use dimprec::{InstructionSet, prelude::*};

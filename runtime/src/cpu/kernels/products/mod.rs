@@ -1,4 +1,16 @@
-//! Sums over pairs of a row and a column.
+//! Sums over pairs of a row and a column: one outer product in registers, and the ways to feed it.
 
-pub(super) mod gemm;
-pub(super) mod pairwise;
+// Each module uses only those above it.
+pub(super) mod matrices;
+mod stored;
+
+mod inner;
+mod outer;
+mod pack;
+
+#[cfg(target_arch = "x86_64")]
+mod bf16;
+mod blocked;
+mod skinny;
+
+pub(super) mod multiply;
