@@ -3,6 +3,7 @@
 mod batch;
 mod bindings;
 mod cache;
+mod context;
 mod copy;
 mod evaluate;
 mod fingerprint;
@@ -13,6 +14,7 @@ mod product;
 mod request;
 mod run;
 mod scratch;
+mod walker;
 
 pub(crate) use evaluate::{evaluate, evaluate_into, plan_of};
 pub(crate) use prepared::Prepared;

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use super::tasks::Product;
 use crate::cpu::kernels::{Arithmetic, Matrices, Method, PANEL_COLUMNS, Span};
 use crate::tensor::Strides;
 
@@ -22,6 +21,19 @@ const LARGE_SIDES: [usize; 2] = [512, 256];
 const STREAMED_PIECE: usize = 1 << 17;
 /// The columns of a streamed piece: enough for long runs in memory, and few enough for its totals to stay in cache.
 const STREAMED_COLUMNS: std::ops::RangeInclusive<usize> = 256..=2048;
+
+pub(crate) struct Product {
+    pub arithmetic: Arithmetic,
+    pub method: Method,
+    pub matrices: Matrices,
+    /// Whether the task's second operand is the left matrix.
+    pub swapped: bool,
+    pub piece: [usize; 2],
+    /// The working memory that one piece needs.
+    pub scratch_bytes: usize,
+    /// Sizes, and bytes per index in the left, right and output.
+    pub batch: Vec<(usize, [isize; 3])>,
+}
 
 /// `sides` says which operands each axis moves, for their strides may be 0 on axes that they have.
 pub(super) fn compile(mut arithmetic: Arithmetic, domain: &[usize], strides: &[Strides], sides: [u128; 3]) -> Product {
