@@ -22,6 +22,7 @@ mod programs;
 mod random_programs;
 mod randomness;
 mod ranges;
+mod rounded_products;
 mod rules;
 mod scopes;
 mod sparse;

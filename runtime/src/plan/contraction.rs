@@ -2,14 +2,17 @@
 
 use super::order::{AxisSet, cheapest, first_axes, members, volume_of};
 use super::reduction::UNROLLED;
-use super::values::{Binary, Edge, Edges, Op, Pairing, Program, Unary, volume, without_unit_axes};
+use super::values::{Binary, Edge, Edges, Op, Pairing, Program, RoundedSum, Unary, volume, without_unit_axes};
 use crate::dtype::DType;
+use crate::format::{Chop, ExactOp};
 use crate::graph::{Combine, Elementwise};
 use crate::limits::MAX_FACTORS;
 use crate::tensor::{AffineMap, Shape};
 
 /// The fewest rows and columns for which pairs that are not multiplied and summed gain from a block of totals.
 const LEAST_PAIRED: f64 = 4.0;
+/// The same for a sum that is rounded.
+const LEAST_ROUNDED: f64 = 12.0;
 /// The least side, and the fewest elements, of a matrix for its product with a vector to be a step of its own.
 const LEAST_STREAMED_SIDE: usize = 128;
 const LEAST_STREAMED: f64 = 65536.0;
@@ -44,6 +47,46 @@ impl Program {
         // An axis that no operand has still counts its entries.
         let unused = first_axes(domain.len()) & !kept & !read;
         Some(contraction.sum(total, kept, unused))
+    }
+
+    /// The rounded sum of `addends` over the axes past the first `kept`, if it is a matrix product.
+    pub fn rounded_product(
+        &mut self,
+        addends: &Edge,
+        (chop, exact, draw): (Chop, ExactOp, Option<Edge>),
+        dtype: DType,
+        domain: &[usize],
+        kept: usize,
+    ) -> Option<Edge> {
+        let (mut product, mut rounded, mut draws) =
+            (addends.clone(), RoundedSum { chop, exact, products: None }, Edges::from_iter(draw));
+        let summed =
+            (kept..domain.len()).filter(|&axis| domain[axis] > 1).fold(0, |set: AxisSet, axis| set | 1 << axis);
+        if let Op::Round { chop, exact: ExactOp::Keep, .. } = self.values[addends.value].op {
+            // The positions of these draws follow the product's axes, which may not run together as the sum's do.
+            let has_one_stride = summed.count_ones() == 1 || !chop.rounding.is_random();
+            if chop.wraps() || !has_one_stride || exact == ExactOp::MulAdd || self.values[addends.value].dtype != dtype
+            {
+                return None;
+            }
+            let mut operands = self.operands_of(product, true);
+            (product, rounded.products) = (operands.remove(0), Some(chop));
+            draws.extend(operands);
+        }
+        let factors = self.open(&product, Elementwise::Mul)?;
+        let [a, b] = [0, 1].map(|k| factors[k].map.target_axes());
+        let [rows, columns, depth] = [a & !b, b & !a, summed].map(|axes| volume_of(axes, domain));
+        // Each result has draws of its own, so none may be a repeat of another.
+        let has_every_axis = (0..domain.len()).all(|axis| domain[axis] == 1 || (a | b) >> axis & 1 == 1);
+        let has_lanes = matches!(dtype, DType::F32 | DType::F64) && self.values[product.value].dtype == dtype;
+        let is_large = rows.min(columns) >= LEAST_ROUNDED && depth > UNROLLED;
+        let mut contraction = Contraction { program: self, dtype, domain };
+        if !has_every_axis || !has_lanes || !is_large || summed & !(a & b) != 0 || !contraction.may_pack(a, b) {
+            return None;
+        }
+        let operands = [0, 1].map(|k| (factors[k].clone(), dtype));
+        let order: Vec<usize> = members(summed).collect();
+        Some(contraction.add_product(Op::Product(Pairing::PRODUCT, Some(rounded)), operands, &order, draws))
     }
 
     /// The operands of what `edge` reads, if that is `op`. They may have fewer axes than it has.
@@ -196,24 +239,34 @@ impl Contraction<'_> {
     fn matrix_product(&mut self, pairing: Pairing, operands: [Edge; 2], needed: AxisSet) -> Edge {
         let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
         debug_assert_eq!((a ^ b) & !needed, 0, "both operands of a matrix product have each summed axis");
-        let [(left, left_type), (right, right_type)] = operands.each_ref().map(|operand| self.as_stored(operand));
-        let (operands, stored) = ([left, right], [left_type, right_type]);
-        let batch = a & b & needed;
+        let operands = operands.each_ref().map(|operand| self.as_stored(operand));
         let mut summed: Vec<usize> = members(a & b & !needed).collect();
         // The order of the largest operand in memory spares that one a copy.
-        let in_memory = operands.iter().filter(|operand| self.program.values[operand.value].op == Op::Memory);
+        let in_memory = operands
+            .iter()
+            .map(|operand| &operand.0)
+            .filter(|operand| self.program.values[operand.value].op == Op::Memory);
         let size = |operand: &&Edge| volume_of(operand.map.target_axes(), self.domain) as u64;
         if let Some(leader) = in_memory.max_by_key(size) {
             let strides = leader.map.restride(&[1], self.domain.len()).1;
             summed.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs()));
         }
-        let packed = [(0, a & !b), (1, b & !a)].map(|(k, free)| {
+        self.add_product(Op::Product(pairing, None), operands, &summed, Edges::new())
+    }
+
+    /// Packs each operand in its type, and adds their product over `summed`, which lists the slowest axis first.
+    fn add_product(&mut self, op: Op, operands: [(Edge, DType); 2], summed: &[usize], draws: Edges) -> Edge {
+        let [a, b] = [0, 1].map(|k| operands[k].0.map.target_axes());
+        let batch = summed.iter().fold(a & b, |batch, axis| batch & !(1 << axis));
+        let mut inputs = Edges::new();
+        for ((operand, stored), free) in operands.into_iter().zip([a & !b, b & !a]) {
             let axes: Vec<usize> = members(batch).chain(members(free)).chain(summed.iter().copied()).collect();
             let op = Op::Pack { free: free.count_ones() as usize, shared: summed.len() };
-            self.add(op, stored[k], &axes, axes.len(), &operands[k..=k])
-        });
+            inputs.push(self.add(op, stored, &axes, axes.len(), &[operand]));
+        }
+        inputs.extend(draws);
         let axes: Vec<usize> = members(batch).chain(members(a ^ b)).chain(summed.iter().copied()).collect();
-        self.add(Op::Product(pairing), self.dtype, &axes, axes.len() - summed.len(), &packed)
+        self.add(op, self.dtype, &axes, axes.len() - summed.len(), &inputs)
     }
 
     /// The sum of `edge` over `summed`, keeping those of its own axes that are `needed`.

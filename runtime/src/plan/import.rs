@@ -120,8 +120,15 @@ impl Program {
             }
             Op::Reduce { fold: Fold::Rounded { chop, exact }, key }
             | Op::Scan { fold: Fold::Rounded { chop, exact }, key, .. } => {
-                let mut operands = self.operands_of(edges.remove(0), exact == ExactOp::MulAdd);
-                operands.extend(self.draw(chop, key, dtype, domain));
+                let (addends, draw) = (edges.remove(0), self.draw(chop, key, dtype, domain));
+                if matches!(op, Op::Reduce { .. })
+                    && let Some(product) =
+                        self.rounded_product(&addends, (chop, exact, draw.clone()), dtype, domain, shape.len())
+                {
+                    return Ok(product);
+                }
+                let mut operands = self.operands_of(addends, exact == ExactOp::MulAdd);
+                operands.extend(draw);
                 self.add(op, dtype, shape, domain, operands)
             }
             Op::Argsort { .. } => {

@@ -13,4 +13,4 @@ pub(crate) mod values;
 pub(crate) use fusion::choose_stored;
 pub(crate) use import::import;
 pub(crate) use sketch::{Sketch, word_of};
-pub(crate) use values::{Binary, Buffer, Pairing, Unary};
+pub(crate) use values::{Binary, Buffer, Pairing, RoundedSum, Unary};

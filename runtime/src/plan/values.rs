@@ -36,6 +36,23 @@ pub(crate) enum Unary {
     Square,
 }
 
+/// How a sum of products that runs in index order is rounded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RoundedSum {
+    /// For each partial sum, as in [`Fold::Rounded`].
+    pub chop: Chop,
+    pub exact: ExactOp,
+    /// For each product, as the hardware gives it.
+    pub products: Option<Chop>,
+}
+
+impl RoundedSum {
+    /// Whether the sums, and the products, take draws.
+    pub fn draws(self) -> [bool; 2] {
+        [Some(self.chop), self.products].map(|chop| chop.is_some_and(|chop| chop.rounding.is_random()))
+    }
+}
+
 impl Pairing {
     pub const PRODUCT: Self = Self { binary: Binary::Mul, unary: None, combine: Combine::Sum, conjugate: [false; 2] };
 
@@ -127,7 +144,8 @@ pub(crate) enum Op {
         axis: usize,
         key: u32,
     },
-    Product(Pairing),
+    /// Its inputs are two packs, then the draws of the sums and of the products, if those are rounded at random.
+    Product(Pairing, Option<RoundedSum>),
     Argsort {
         axis: usize,
         descending: bool,
@@ -148,7 +166,7 @@ impl Op {
     pub fn is_whole(self) -> bool {
         matches!(
             self,
-            Self::Reduce { .. } | Self::Scan { .. } | Self::Product(_) | Self::Argsort { .. } | Self::Scatter { .. }
+            Self::Reduce { .. } | Self::Scan { .. } | Self::Product(..) | Self::Argsort { .. } | Self::Scatter { .. }
         )
     }
 }

@@ -3,7 +3,7 @@
 use super::batch::offsets;
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
-use crate::cpu::kernels::{Isa, Repeat};
+use crate::cpu::kernels::{Draws, Isa, Repeat};
 use crate::cpu::schedule::Product;
 use crate::error::Result;
 
@@ -11,26 +11,43 @@ use crate::error::Result;
 const MOST_AT_ONCE: usize = 64;
 
 /// # Safety
-/// `starts` are the addresses of the task's two operands and its output, laid out as `product` says.
-pub(super) unsafe fn run(isa: Isa, product: &Product, mut starts: [isize; 3], cycles: f64) -> Result<()> {
+/// `address` gives those of the task's operands, which are laid out as `product` says.
+pub(super) unsafe fn run(isa: Isa, product: &Product, address: &dyn Fn(usize) -> isize, cycles: f64) -> Result<()> {
     let &Product { arithmetic, method, matrices, piece: [rows, columns], ref batch, .. } = product;
-    if product.swapped {
-        starts.swap(0, 1);
+    let starts = if product.swapped { [1, 0, 2] } else { [0, 1, 2] }.map(address);
+    let mut draws = [Draws::default(); 2];
+    if let Some(rounded) = &product.rounded {
+        for ((draws, operand), strides) in draws.iter_mut().zip(rounded.draws).zip(rounded.strides) {
+            let Some(operand) = operand else { continue };
+            // SAFETY: the caller vouches for the key.
+            let key = unsafe { (address(operand + 1) as *const u64).read() };
+            *draws = Draws { key, first: address(operand), strides };
+        }
     }
     let whole = matrices.shifted(starts, 1);
     let across = whole.columns.div_ceil(columns);
     let pieces = whole.rows.div_ceil(rows) * across;
-    let (fastest, shifts) = batch.last().copied().unwrap_or((1, [0; 3]));
+    let (fastest, [left, right, output, ..]) = batch.last().copied().unwrap_or((1, [0; 5]));
+    let shifts = [left, right, output];
     for_each_range(pieces * batch.iter().map(|axis| axis.0).product::<usize>(), cycles, |range| {
         let scratch = Scratch::new(product.scratch_bytes)?;
         let mut next = range.start;
         while next < range.end {
             let (entry, row, column) = (next / pieces, next % pieces / across * rows, next % across * columns);
-            let piece = whole.rows_from(row, rows).columns_from(column, columns).shifted(offsets(entry, batch), 1);
+            let [left, right, output, sums, products] = offsets(entry, batch);
+            let piece = whole.rows_from(row, rows).columns_from(column, columns).shifted([left, right, output], 1);
+            if let Some(rounded) = &product.rounded {
+                let draws =
+                    [draws[0].shifted(sums), draws[1].shifted(products)].map(|draws| draws.at([row, column, 0]));
+                // SAFETY: the pieces lie inside the caller's matrices, and no two share an output.
+                unsafe { rounded.roundings.multiply(isa, piece, draws) };
+                next += 1;
+                continue;
+            }
             // Whole small matrices go to the kernel many at a time.
             let count =
                 if pieces == 1 { (fastest - entry % fastest).min(range.end - next).min(MOST_AT_ONCE) } else { 1 };
-            // SAFETY: the pieces lie inside the caller's matrices, and no two share an output.
+            // SAFETY: as above.
             unsafe { method.multiply(isa, arithmetic, piece, Repeat { count, shifts }, scratch.address()) };
             next += count;
         }

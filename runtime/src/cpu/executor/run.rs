@@ -103,7 +103,7 @@ impl Context<'_> {
         unsafe {
             match &task.work {
                 Work::Nest(nest) => nest::run(self, task, nest, position, cycles),
-                Work::Product(work) => product::run(self.isa, work, [0, 1, 2].map(address), cycles),
+                Work::Product(work) => product::run(self.isa, work, &address, cycles),
                 Work::Sort(sort) => run_sort(sort, [0, 1].map(address), cycles),
             }
         }

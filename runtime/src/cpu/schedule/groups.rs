@@ -197,7 +197,7 @@ impl<'a> Former<'a> {
     }
 
     fn is_product(&self, step: &Step) -> bool {
-        matches!(self.program.values[step.value].op, Op::Product(_))
+        matches!(self.program.values[step.value].op, Op::Product(..))
     }
 
     /// The bytes of the temporaries, and of the largest operand that several steps may read.

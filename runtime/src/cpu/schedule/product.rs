@@ -2,13 +2,18 @@
 
 use std::cmp::Reverse;
 
-use crate::cpu::kernels::{Arithmetic, Matrices, Method, PANEL_COLUMNS, Span};
+use crate::cpu::kernels::{Arithmetic, Matrices, Method, PANEL_COLUMNS, Roundings, Span};
+use crate::plan::RoundedSum;
 use crate::tensor::Strides;
 
-/// A size, and the bytes per index in the left operand, the right one and the output.
-type Axis = (usize, [isize; 3]);
+/// A size, and the bytes per index in the left operand, the right one and the output. Then the positions per index
+/// in the draws of the sums, and in those of the products.
+type Axis = (usize, [isize; 5]);
 
-const NO_AXIS: Axis = (1, [0; 3]);
+const NO_AXIS: Axis = (1, [0; 5]);
+
+/// Roughly the time of a term of a rounded sum, over that of a plain one.
+pub(super) const ROUNDED_EFFORT: usize = 16;
 
 /// The multiplications of a piece that runs at full speed, and of one that is still worth a thread.
 const LARGE_PIECE: usize = 1 << 26;
@@ -31,19 +36,37 @@ pub(crate) struct Product {
     pub piece: [usize; 2],
     /// The working memory that one piece needs.
     pub scratch_bytes: usize,
-    /// Sizes, and bytes per index in the left, right and output.
-    pub batch: Vec<(usize, [isize; 3])>,
+    pub batch: Vec<Axis>,
+    pub rounded: Option<Box<Rounded>>,
+}
+
+pub(crate) struct Rounded {
+    pub roundings: Roundings,
+    /// For the sums and for the products: the task's operand that is their positions, which their key follows.
+    pub draws: [Option<usize>; 2],
+    /// For each of those, the positions from one row, one column and one term to the next.
+    pub strides: [[isize; 3]; 2],
 }
 
 /// `sides` says which operands each axis moves, for their strides may be 0 on axes that they have.
-pub(super) fn compile(mut arithmetic: Arithmetic, domain: &[usize], strides: &[Strides], sides: [u128; 3]) -> Product {
+pub(super) fn compile(
+    mut arithmetic: Arithmetic,
+    rounded: Option<RoundedSum>,
+    domain: &[usize],
+    strides: &[Strides],
+    sides: [u128; 3],
+) -> Product {
+    let mut spare = (sides.len()..).step_by(2);
+    let draws = rounded.map_or([false; 2], RoundedSum::draws).map(|draws| if draws { spare.next() } else { None });
+    let operands = [Some(0), Some(1), Some(2), draws[0], draws[1]];
+    let strides_of = |axis: usize| operands.map(|operand| operand.map_or(0, |operand| strides[operand][axis]));
     let merged = |has: [bool; 3]| {
         let axes = (0..domain.len()).filter(|&axis| domain[axis] > 1 && sides.map(|side| side >> axis & 1 == 1) == has);
-        let mut axes: Vec<Axis> = axes.map(|axis| (domain[axis], [0, 1, 2].map(|k| strides[k][axis]))).collect();
+        let mut axes: Vec<Axis> = axes.map(|axis| (domain[axis], strides_of(axis))).collect();
         // The summed axes have no stride in the output, and keep the order in which they were packed.
         axes.sort_by_key(|axis| Reverse(axis.1[2].unsigned_abs()));
         axes.dedup_by(|inner, outer| {
-            let continues = inner.1.map(|stride| stride * inner.0 as isize) == outer.1;
+            let continues = inner.1.map(|stride| stride.wrapping_mul(inner.0 as isize)) == outer.1;
             *outer = if continues { (outer.0 * inner.0, inner.1) } else { *outer };
             continues
         });
@@ -56,7 +79,7 @@ pub(super) fn compile(mut arithmetic: Arithmetic, domain: &[usize], strides: &[S
         batch.extend(axes);
         chosen
     };
-    let (rows, columns) = (longest(merged([true, false, true])), longest(merged([false, true, true])));
+    let (mut rows, mut columns) = (longest(merged([true, false, true])), longest(merged([false, true, true])));
     let depth = merged([true, true, false]).pop().unwrap_or(NO_AXIS);
     batch.sort_by_key(|axis| Reverse(axis.1[2].unsigned_abs()));
 
@@ -67,14 +90,21 @@ pub(super) fn compile(mut arithmetic: Arithmetic, domain: &[usize], strides: &[S
     if swapped {
         (arithmetic, matrices) = (arithmetic.transposed(), matrices.transposed());
         batch.iter_mut().for_each(|axis| axis.1.swap(0, 1));
+        std::mem::swap(&mut rows, &mut columns);
     }
     let (method, count) = (Method::choose(arithmetic, &matrices), batch.iter().map(|axis| axis.0).product());
     let piece = match method {
+        _ if rounded.is_some() => blocked_piece(matrices, count, arithmetic.dtype.size() * ROUNDED_EFFORT),
         Method::Blocked => blocked_piece(matrices, count, arithmetic.dtype.size()),
         Method::ByRows | Method::ByColumns => [matrices.rows, streamed_columns(matrices, count, method)],
     };
-    let scratch_bytes = method.scratch_bytes(arithmetic, &Matrices { rows: piece[0], columns: piece[1], ..matrices });
-    Product { arithmetic, method, matrices, swapped, piece, scratch_bytes, batch }
+    let largest = Matrices { rows: piece[0], columns: piece[1], ..matrices };
+    let scratch_bytes = if rounded.is_some() { 0 } else { method.scratch_bytes(arithmetic, &largest) };
+    let rounded = rounded.map(|rounded| {
+        let strides = [3, 4].map(|k| [rows, columns, depth].map(|axis| axis.1[k]));
+        Box::new(Rounded { roundings: Roundings::new(rounded, arithmetic.dtype), draws, strides })
+    });
+    Product { arithmetic, method, matrices, swapped, piece, scratch_bytes, batch, rounded }
 }
 
 /// The operand that is streamed must be the right one. Failing that, the output's rows should be dense.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::limits::element_count;
 use crate::plan::Buffer;
 use crate::plan::order::{AxisSet, first_axes, members, volume_of};
-use crate::plan::values::{Edge, Edges, Home, Op, Program, identity, volume, without_unit_axes};
+use crate::plan::values::{Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
 use crate::tensor::{AffineMap, Shape, Strides, reshaped, row_major};
 
 pub(super) struct Step {
@@ -20,7 +20,7 @@ pub(super) struct Step {
     pub domain: Shape,
     /// The axes whose entries meet in one result, and so cannot be split between threads or blocks.
     pub folded: AxisSet,
-    /// For a product or a sort it has only accesses: the inputs, then the output.
+    /// For a product or a sort it has only accesses: the inputs, the output, then the positions and key of any draws.
     pub kernel: Kernel,
     pub is_kernel: bool,
 }
@@ -43,7 +43,7 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
                 program.values[id].stored = false;
                 continue;
             }
-            Op::Product(_) => program.direct_step(id, reduced),
+            Op::Product(..) => program.direct_step(id, reduced),
             Op::Argsort { axis, .. } => program.direct_step(id, 1 << axis),
             Op::Reduce { fold, .. } => program.kernel_step(id, &domain, reduced, |kernel| kernel.fold(id, fold, false)),
             Op::Scan { fold, axis, .. } => {
@@ -98,8 +98,15 @@ impl Program {
 
     fn direct_step(&self, id: usize, folded: AxisSet) -> Step {
         let (value, mut kernel) = (&self.values[id], Kernel::default());
+        let mut draws = Vec::new();
         for pack in &value.inputs {
             let packed = &self.values[pack.value];
+            if let Op::Draw { key } = packed.op {
+                let positions = flat_map(0, &row_major(&packed.shape), &packed.shape).through(&pack.map);
+                draws.push(Access::reading(Place::Counter, positions));
+                draws.push(Access::reading(Place::Key(key), AffineMap::origin(1)));
+                continue;
+            }
             let edge = if packed.stored { pack.clone() } else { packed.inputs[0].through(&pack.map) };
             kernel.terms.accesses.push(Access::reading(Place::Value(edge.value), edge.map));
         }
@@ -107,6 +114,7 @@ impl Program {
             .terms
             .accesses
             .push(Access { writes: true, ..Access::reading(Place::Value(id), identity(&value.shape)) });
+        kernel.terms.accesses.extend(draws);
         Step { value: id, domain: value.domain.clone(), folded, kernel, is_kernel: false }
     }
 
@@ -155,7 +163,7 @@ impl Program {
                 }
             }
             // A small matrix that transforms one axis of a large tensor leaves its new axis where the old one was.
-            Op::Product(_) => {
+            Op::Product(..) => {
                 let own = leader.map.target_axes();
                 let [left, right] = [0, 1].map(|k| step.accesses()[k].map.target_axes());
                 let replaced = (rank..step.domain.len()).map(|axis| strides[axis].unsigned_abs()).min().unwrap_or(0);

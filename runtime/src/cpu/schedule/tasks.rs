@@ -147,15 +147,16 @@ fn task(program: &Program, placement: &mut Placement, step: &Step, domain: Shape
         .filter(|term| matches!(term.kind, Kind::Call(_) | Kind::Machine(Opcode::Exp | Opcode::Tanh)))
         .count();
     let (name, operations, cycles, work) = match value.op {
-        Op::Product(pairing) => {
+        Op::Product(pairing, rounded) => {
             let sides = [0, 1, 2].map(|k| step.accesses()[k].map.target_axes());
             let name = if pairing.is_product() { "matrix product" } else { "pairwise reduce" };
             let operations = if value.dtype.is_complex() { 8 } else { 2 };
+            let effort = operations * if rounded.is_some() { product::ROUNDED_EFFORT } else { 1 };
             let [left, right] = [0, 1].map(|k| program.values[value.inputs[k].value].dtype);
             let arithmetic = Arithmetic { pairing, dtype: value.dtype, left, right };
-            let product = product::compile(arithmetic, &domain, &strides, sides);
+            let product = product::compile(arithmetic, rounded, &domain, &strides, sides);
             let moved = 0.3 / product.matrices.rows.min(product.matrices.columns).min(product.matrices.depth) as f64;
-            (name, operations, moved + (operations * value.dtype.real().size()) as f64 / 256.0, Work::Product(product))
+            (name, operations, moved + (effort * value.dtype.real().size()) as f64 / 256.0, Work::Product(product))
         }
         Op::Argsort { axis, descending } => {
             let others = (0..domain.len()).filter(|&other| other != axis);

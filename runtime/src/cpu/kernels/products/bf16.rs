@@ -8,7 +8,7 @@ use std::arch::x86_64::__m512;
 use fearless_simd::prelude::*;
 use fearless_simd::{Avx512, f32x16};
 
-use super::inner::{InnerStep, broadcast};
+use super::inner::{InnerStep, Position, broadcast};
 use super::matrices::{Arithmetic, Matrices};
 use super::outer::{NARROW_ROWS, Panels, WIDE_ROWS, kernel};
 use super::pack;
@@ -83,6 +83,7 @@ impl InnerStep<Avx512, Vector> for PairDot {
         totals: &mut [[Vector; N]; R],
         left: [isize; R],
         right: [Vector; N],
+        _: Position,
     ) {
         for row in 0..R {
             // SAFETY: the caller vouches for the addresses, and `self` for the instruction.

@@ -6,7 +6,20 @@ use crate::cpu::kernels::lanes::vector::{Real, maximum, minimum, splat};
 use crate::graph::Combine;
 use crate::plan::{Binary, Pairing, Unary};
 
+/// Where in a panel a step is taken: the first row of its block, and its index along the depth.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub row: usize,
+    pub term: usize,
+}
+
 pub(super) trait InnerStep<S: Simd, V: SimdFloat<S, Element: Real>>: Copy {
+    /// Whether later terms must go into the earlier total, so that no totals are merged.
+    #[inline(always)]
+    fn is_ordered(self) -> bool {
+        false
+    }
+
     /// The total of no terms.
     #[inline(always)]
     fn identity(self, simd: S) -> V {
@@ -26,6 +39,7 @@ pub(super) trait InnerStep<S: Simd, V: SimdFloat<S, Element: Real>>: Copy {
         totals: &mut [[V; N]; R],
         left: [isize; R],
         right: [V; N],
+        position: Position,
     );
 }
 
@@ -47,6 +61,7 @@ impl<S: Simd, V: SimdFloat<S, Element: Real>> InnerStep<S, V> for MulAdd {
         totals: &mut [[V; N]; R],
         left: [isize; R],
         right: [V; N],
+        _: Position,
     ) {
         for row in 0..R {
             // SAFETY: the caller vouches for the addresses.
@@ -87,6 +102,7 @@ impl<S: Simd, V: SimdFloat<S, Element: Real>> InnerStep<S, V> for Pairing {
         totals: &mut [[V; N]; R],
         left: [isize; R],
         right: [V; N],
+        _: Position,
     ) {
         let mut terms = [right; R];
         macro_rules! join {

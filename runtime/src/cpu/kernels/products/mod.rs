@@ -11,6 +11,7 @@ mod pack;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 mod blocked;
+pub(super) mod rounded;
 mod skinny;
 
 pub(super) mod multiply;

@@ -4,7 +4,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::inner::{InnerStep, MulAdd};
+use super::inner::{InnerStep, MulAdd, Position};
 use super::matrices::{Matrices, Repeat};
 use super::stored::{Native, Stored, with_stored};
 use crate::cpu::kernels::lanes::vector::{Lane, Real, has_many_registers, load, prefetch, store, with_real};
@@ -120,6 +120,7 @@ unsafe fn each_block<S: Simd, V: SimdFloat<S, Element: Real>, B: Stored, const R
     step: impl InnerStep<S, V>,
     &Panels { first, repeat, continues }: &Panels,
 ) {
+    let resumes = continues && step.is_ordered();
     let count = if N == 1 { first.columns } else { V::LEN };
     let (identity, stored_bytes) = (step.identity(simd), V::LEN * B::size(size_of::<V::Element>()));
     for index in 0..repeat.count {
@@ -139,6 +140,13 @@ unsafe fn each_block<S: Simd, V: SimdFloat<S, Element: Real>, B: Stored, const R
             let mut totals = [[identity; N]; R];
             // SAFETY: every position is inside the caller's matrices.
             unsafe {
+                if resumes {
+                    for (row, totals) in totals.iter_mut().enumerate() {
+                        for (n, total) in totals.iter_mut().enumerate() {
+                            *total = load(simd, output.at((top + row).min(rows - 1), n * V::LEN), count);
+                        }
+                    }
+                }
                 for k in 0..depth {
                     let (mut addresses, mut vectors, at) = (starts, [identity; N], right.at(k, 0));
                     for address in &mut addresses {
@@ -150,11 +158,11 @@ unsafe fn each_block<S: Simd, V: SimdFloat<S, Element: Real>, B: Stored, const R
                     if N > 1 {
                         right.look_ahead(at, N * stored_bytes);
                     }
-                    step.advance(simd, &mut totals, addresses, vectors);
+                    step.advance(simd, &mut totals, addresses, vectors, Position { row: top, term: k });
                 }
                 for (row, totals) in totals.iter().enumerate() {
                     if top + row < rows {
-                        put(simd, step, output.at(top + row, 0), count, *totals, continues);
+                        put(simd, step, output.at(top + row, 0), count, *totals, continues && !resumes);
                     }
                 }
             }

@@ -5,7 +5,7 @@ use fearless_simd::prelude::*;
 use crate::format::ExactOp;
 
 /// Whether [`neighbours`] may be called.
-pub(super) const fn has_directed_arithmetic<S: Simd>() -> bool {
+pub(crate) const fn has_directed_arithmetic<S: Simd>() -> bool {
     cfg!(target_arch = "x86_64") && size_of::<S::f32s>() == 64
 }
 

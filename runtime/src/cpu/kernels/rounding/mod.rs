@@ -1,6 +1,6 @@
 //! Rounding, and the draws that it takes.
 
-mod directed;
+pub(super) mod directed;
 mod grid;
 pub(super) mod nearest;
 pub(super) mod random;

@@ -1,6 +1,6 @@
 //! Values that come from an element's position: its index, and its random draw.
 
-use crate::cpu::kernels::lanes::vector::read;
+use crate::cpu::kernels::lanes::vector::{Real, read};
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
 use crate::format::pow2;
@@ -73,13 +73,18 @@ pub(crate) unsafe fn draw(isa: Isa, dtype: DType, tile: Tile, [positions, key, o
     // SAFETY: the caller's contract is passed on.
     unsafe {
         let key: u64 = read(key.start);
-        let bits = move |at: i64, count: u32| (mixed(at as u32, key) >> (32 - count)) as i32;
         if dtype == DType::F32 {
-            dispatch!(isa, _ => by_position(tile, positions, output, |at| bits(at, 24) as f32 * pow2(-24) as f32));
+            dispatch!(isa, _ => by_position(tile, positions, output, |at| draw_at::<f32>(at as u32, key)));
         } else {
-            dispatch!(isa, _ => by_position(tile, positions, output, |at| f64::from(bits(at, 31)) * pow2(-31)));
+            dispatch!(isa, _ => by_position(tile, positions, output, |at| draw_at::<f64>(at as u32, key)));
         }
     }
+}
+
+#[inline(always)]
+pub(crate) fn draw_at<T: Real>(position: u32, key: u64) -> T {
+    let count = (T::FRACTION_BITS + 1).min(31);
+    T::of(f64::from((mixed(position, key) >> (32 - count)) as i32)).times(T::of(pow2(-count)))
 }
 
 /// A Weyl sequence through two rounds of multiplying and shifting, with half of the key before each. Its high bits are

@@ -14,14 +14,14 @@ use crate::format::{Chop, ExactOp, Format, Rounding};
 pub(crate) struct Recipe {
     pub op: ExactOp,
     pub chop: Chop,
-    pub(super) way: Way,
+    pub way: Way,
     /// Whether the format reaches down to where the lane type cannot hold what an operation loses.
     reaches_bottom: bool,
     constants: Constants,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Way {
+pub(crate) enum Way {
     /// The hardware's result will do for the exact one.
     Trusted,
     /// The result rounded to odd will do, in a format that is at least two bits narrower than the lanes.
@@ -87,7 +87,7 @@ impl<V: Copy> Rounder<'_, V> {
 
     /// As `apply`, for a caller that has made the recipe's way a constant.
     #[inline(always)]
-    pub(super) fn apply_as<S: Simd, const N: usize>(&self, way: Way, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
+    pub fn apply_as<S: Simd, const N: usize>(&self, way: Way, operands: [[V; N]; 3], draws: [V; N]) -> [V; N]
     where
         V: SimdFloat<S, Element: Real>,
     {
