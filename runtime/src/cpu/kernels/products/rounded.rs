@@ -102,7 +102,7 @@ impl<V: Copy> Rounding<&Rounder<'_, V>> {
                 return Nearest::in_range(operands[0], constants);
             }
         }
-        self.general.apply_as(way, operands, draws)
+        self.general.apply_as(way, [operands[0], operands[1], operands[2], draws])
     }
 }
 
