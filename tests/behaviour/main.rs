@@ -24,6 +24,7 @@ mod programs;
 mod random_programs;
 mod randomness;
 mod ranges;
+mod rounded_products;
 mod rules;
 mod scopes;
 mod sparse;

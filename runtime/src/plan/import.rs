@@ -115,13 +115,20 @@ impl Program {
             }
             Op::Reduce { fold: Fold::Free(combine), .. } => {
                 let edge = edges.remove(0);
-                let contracted = (combine == Combine::Sum).then(|| self.contract(&edge, dtype, domain, shape.len()));
-                contracted.flatten().unwrap_or_else(|| self.reduce(edge, combine, dtype, domain, shape.len()))
+                let contracted = self.contract(&edge, combine, dtype, domain, shape.len());
+                contracted.unwrap_or_else(|| self.reduce(edge, combine, dtype, domain, shape.len()))
             }
             Op::Reduce { fold: Fold::Rounded { chop, exact }, key }
             | Op::Scan { fold: Fold::Rounded { chop, exact }, key, .. } => {
-                let mut operands = self.operands_of(edges.remove(0), exact == ExactOp::MulAdd);
-                operands.extend(self.draw(chop, key, dtype, domain));
+                let (addends, draw) = (edges.remove(0), self.draw(chop, key, dtype, domain));
+                if matches!(op, Op::Reduce { .. })
+                    && let Some(product) =
+                        self.rounded_product(&addends, (chop, exact, draw.clone()), dtype, domain, shape.len())
+                {
+                    return Ok(product);
+                }
+                let mut operands = self.operands_of(addends, exact == ExactOp::MulAdd);
+                operands.extend(draw);
                 self.add(op, dtype, shape, domain, operands)
             }
             Op::Argsort { .. } => {

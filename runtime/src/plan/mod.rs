@@ -17,5 +17,5 @@ pub(crate) use extents::{Extent, Extents, is_inside};
 pub(crate) use fusion::choose_stored;
 pub(crate) use import::import;
 pub(crate) use sketch::{Sketch, word_of};
-pub(crate) use values::{Buffer, Pairing};
+pub(crate) use values::{Binary, Buffer, Pairing, RoundedSum, Unary};
 pub(crate) use verify::verify;

@@ -34,7 +34,7 @@ impl Verifier<'_> {
             return Ok(());
         }
         let has_domain = match value.op {
-            Op::Reduce { .. } | Op::Product(_) | Op::Gather => value.domain.starts_with(&value.shape),
+            Op::Reduce { .. } | Op::Product(..) | Op::Gather => value.domain.starts_with(&value.shape),
             Op::Scatter { .. } | Op::Argsort { .. } => true,
             _ => value.domain == value.shape,
         };
@@ -62,7 +62,7 @@ impl Verifier<'_> {
             Op::Map(_) => !types.is_empty() && are_all(&types, types[0]),
             Op::Round { exact, .. } => types.len() >= exact.arity() && are_all(&types[..exact.arity()], types[0]),
             Op::Copy | Op::Pack { .. } => types == [own],
-            Op::Product(_) => types == [own, own],
+            Op::Product(..) => types.len() >= 2 && are_all(&types, own),
             Op::Reduce { .. } | Op::Scan { .. } => types.first() == Some(&own),
             Op::Gather => types.first() == Some(&own) && are_all(&types[1..], DType::I64),
             _ => true,

@@ -184,7 +184,7 @@ impl<'a> Former<'a> {
             .then_some(joined)
     }
 
-    /// Whether each block would have the library pack a large operand again.
+    /// Whether each block would pack a large operand again.
     fn repacks_much(&self, (step, axes): &Member) -> bool {
         let step = &self.steps[*step];
         let dtype = self.program.values[step.value].dtype;
@@ -198,7 +198,7 @@ impl<'a> Former<'a> {
     }
 
     fn is_product(&self, step: &Step) -> bool {
-        matches!(self.program.values[step.value].op, Op::Product(_))
+        matches!(self.program.values[step.value].op, Op::Product(..))
     }
 
     /// The bytes of the temporaries, and of the largest operand that several steps may read.

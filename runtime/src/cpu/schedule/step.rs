@@ -11,7 +11,7 @@ pub(super) struct Step {
     pub domain: Shape,
     /// The axes whose entries meet in one result, and so cannot be split between threads or blocks.
     pub folded: AxisSet,
-    /// For a product or a sort it has only accesses: the inputs, then the output.
+    /// For a product or a sort it has only accesses: the inputs, the output, then the positions and key of any draws.
     pub kernel: Kernel,
     pub is_kernel: bool,
 }

@@ -108,6 +108,8 @@ impl Verifier<'_> {
                 if product.swapped {
                     reaches.swap(0, 1);
                 }
+                // The rest are keys, which are one word each, and positions, which are no memory.
+                reaches.resize_with(task.operands.len(), || Reach::at(0));
                 reaches
             }
             Work::Sort(sort) => {

@@ -6,7 +6,7 @@ use super::operands::Operands;
 use crate::format::ExactOp;
 
 /// Whether [`directed`] may be called.
-pub(super) const fn has_directed_arithmetic<S: Simd>() -> bool {
+pub(crate) const fn has_directed_arithmetic<S: Simd>() -> bool {
     cfg!(target_arch = "x86_64") && size_of::<S::f32s>() == 64
 }
 
