@@ -136,6 +136,16 @@ pub(crate) const fn has_many_registers<S: Simd>() -> bool {
     size_of::<S::f32s>() == 64 || cfg!(target_arch = "aarch64")
 }
 
+/// How many vectors take each step of a long formula together. With no optimiser they would overflow the stack, and
+/// with no FMA, which every recent CPU has, they would add much to the build for little.
+pub(crate) const fn group_size<S: Simd>() -> usize {
+    match (cfg!(unoptimised) || !has_fma::<S>(), has_many_registers::<S>()) {
+        (true, _) => 1,
+        (false, true) => 4,
+        (false, false) => 2,
+    }
+}
+
 pub(crate) const fn has_fma<S: Simd>() -> bool {
     size_of::<S::f32s>() > 16 || cfg!(target_arch = "aarch64")
 }

@@ -7,7 +7,7 @@ use num_complex::{Complex32, Complex64};
 
 use super::moves::{Planes, with_size};
 use crate::cpu::kernels::functions::complex;
-use crate::cpu::kernels::lanes::vector::{Lane, load, prefetch, read, store, with_lane, write};
+use crate::cpu::kernels::lanes::vector::{Lane, has_fma, load, prefetch, read, store, with_lane, write};
 use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
 use crate::cpu::kernels::reductions::rows::{identity, of_vectors};
 use crate::cpu::kernels::rounding::recipe::Recipe;
@@ -213,7 +213,7 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
             column += $count * lanes;
         }};
     }
-    while column + 8 * lanes <= len {
+    while const { has_fma::<S>() } && column + 8 * lanes <= len {
         vectors!(8, 8 * lanes);
     }
     // Several vectors at once hide the latency of each step, even if the last of them are short or empty.

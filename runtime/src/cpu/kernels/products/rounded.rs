@@ -11,7 +11,7 @@ use super::matrices::{Matrices, Repeat};
 use super::outer::{Panels, kernel};
 use super::pack;
 use super::stored::Native;
-use crate::cpu::kernels::lanes::vector::{Lane, Real, each, has_many_registers, splat, with_real};
+use crate::cpu::kernels::lanes::vector::{Lane, Real, each, group_size, splat, with_real};
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::cpu::kernels::memory::moves::{self, ONE_PLANE};
 use crate::cpu::kernels::rounding::directed::has_directed_arithmetic;
@@ -148,7 +148,7 @@ impl Roundings {
     /// Each way has a kernel of its own. Without directed arithmetic, two of them are the residual's.
     unsafe fn run(&self, isa: Isa, panels: &Panels, draws: &[BlockDraws; 2]) {
         with_real!(self.lane, T => dispatch!(isa, simd => {
-            const GROUP: usize = if cfg!(unoptimised) { 1 } else if has_many_registers::<S>() { 4 } else { 2 };
+            const GROUP: usize = group_size::<S>();
             type V = <T as Lane>::Vector<S>;
             let for_sums = self.sums.general.in_lanes::<S, V>(simd);
             let for_products = self.products.as_ref().unwrap_or(&self.sums).general.in_lanes::<S, V>(simd);

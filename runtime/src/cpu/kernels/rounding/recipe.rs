@@ -7,6 +7,7 @@ use super::grid::{Constants, Grid, last_bit};
 use super::operands::{DRAWS, Operands, hardware};
 use super::residual;
 use crate::cpu::kernels::lanes::vector::{Real, each, patch, splat};
+use crate::cpu::kernels::lanes::{Isa, dispatch};
 use crate::dtype::{DType, Element};
 use crate::format::{Chop, ExactOp, Format, Rounding};
 
@@ -35,7 +36,17 @@ pub(crate) enum Way {
     Residual,
 }
 
+impl Way {
+    pub const fn runs_on<S: Simd>(self) -> bool {
+        has_directed_arithmetic::<S>() || !matches!(self, Self::ToOdd | Self::Neighbours)
+    }
+}
+
 impl Recipe {
+    pub fn way_on(&self, isa: Isa) -> Way {
+        if dispatch!(isa, _ => self.way.runs_on::<S>()) { self.way } else { Way::Residual }
+    }
+
     /// Rounds the exact result of `op`.
     pub fn exact(op: ExactOp, chop: Chop, lane: DType) -> Self {
         let (format, host) = (chop.format(), Format::of_dtype(lane));

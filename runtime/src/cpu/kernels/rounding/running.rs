@@ -10,6 +10,9 @@ use crate::format::{Chop, ExactOp, Rounding, pow2};
 
 const FRACTION_BITS: i32 = f64::MANTISSA_DIGITS as i32 - 1;
 
+/// The leading bits of the fraction of a step that every recipe has right.
+const SURE_BITS: u32 = 20;
+
 /// Rounding on the bits of an `f64`, whose chain of dependent steps is a third as long as that of the vector forms.
 #[derive(Clone, Copy)]
 struct Bitwise {
@@ -18,7 +21,7 @@ struct Bitwise {
     addends: [u64; 2],
     /// 1 if a tie goes to the even neighbour.
     tie_to_even: u64,
-    is_to_odd: bool,
+    mode: Rounding,
     /// Below this the step stops shrinking, so such a value is rounded with this added to it.
     base: f64,
     limit: f64,
@@ -42,18 +45,18 @@ impl Bitwise {
             Rounding::NearestAway => [half; 2],
             Rounding::Up => [all, 0],
             Rounding::Down => [0, all],
-            Rounding::TowardZero | Rounding::Odd => [0; 2],
+            Rounding::TowardZero | Rounding::Odd | Rounding::StochasticEven => [0; 2],
+            Rounding::Stochastic if dropped >= SURE_BITS + 2 => [0; 2],
             Rounding::Away => [all; 2],
-            Rounding::Stochastic | Rounding::StochasticEven => return None,
+            Rounding::Stochastic => return None,
         };
-        let (tie_to_even, is_to_odd) =
-            ((chop.rounding == Rounding::NearestEven).into(), chop.rounding == Rounding::Odd);
+        let tie_to_even = (chop.rounding == Rounding::NearestEven).into();
         let least = if chop.flushes() { format.min_normal() } else { format.min_subnormal() };
         Some(Self {
             dropped,
             addends,
             tie_to_even,
-            is_to_odd,
+            mode: chop.rounding,
             base,
             limit: format.max(),
             keeps_infinity: chop.infinity(false).is_infinite(),
@@ -62,7 +65,7 @@ impl Bitwise {
     }
 
     #[inline(always)]
-    fn add(&self, total: f64, addend: f64) -> Option<f64> {
+    fn add(&self, total: f64, addend: f64, draw: f64) -> Option<f64> {
         let sum = sum_to_odd(total, addend);
         if !(self.least..=self.limit).contains(&sum.abs()) {
             // A total that has left the range stays out of it, and must not slow the rest of its row.
@@ -70,23 +73,30 @@ impl Bitwise {
             return is_lost.then_some(total);
         }
         if sum.abs() >= self.base {
-            return Some(self.round(sum));
+            return self.round(sum, draw);
         }
         let base = self.base.copysign(sum);
-        Some(self.round(sum_to_odd(sum, base)) - base)
+        Some(self.round(sum_to_odd(sum, base), draw)? - base)
     }
 
     #[inline(always)]
-    fn round(&self, x: f64) -> f64 {
+    fn round(&self, x: f64, draw: f64) -> Option<f64> {
         let (bits, all) = (x.to_bits(), (1u64 << self.dropped) - 1);
-        let raised = if self.is_to_odd {
-            bits | ((bits & all) + all)
-        } else if self.addends[0] == self.addends[1] {
-            bits + self.addends[0] + (bits >> self.dropped & self.tie_to_even)
-        } else {
-            bits + if x < 0.0 { self.addends[1] } else { self.addends[0] }
+        let raised = match self.mode {
+            Rounding::Odd => bits | ((bits & all) + all),
+            Rounding::Up | Rounding::Down => bits + if x < 0.0 { self.addends[1] } else { self.addends[0] },
+            Rounding::StochasticEven => bits + all * u64::from(draw < 0.5),
+            Rounding::Stochastic => {
+                let (draw, margin) = ((draw * (all + 1) as f64) as i64 as u64, all >> SURE_BITS);
+                // The vector forms compare with a fraction that is rounded, so a near thing is left to them.
+                if bits.wrapping_sub(draw).wrapping_add(margin) & all <= 2 * margin {
+                    return None;
+                }
+                bits + (all - draw)
+            }
+            _ => bits + self.addends[0] + (bits >> self.dropped & self.tie_to_even),
         };
-        f64::from_bits(raised & !all)
+        Some(f64::from_bits(raised & !all))
     }
 }
 
@@ -134,14 +144,32 @@ impl<'a, V: Copy> Adder<'a, V> {
         V: SimdFloat<S, Element: Real>,
     {
         if let Some(bitwise) = &self.bitwise
-            && let Some(sum) = bitwise.add(total, value.get() * factor.get())
+            && let Some(sum) = bitwise.add(total, value.get() * factor.get(), draw.get())
         {
             return sum;
         }
-        let (total, value, factor) =
-            ([V::splat(simd, Real::of(total))], [V::splat(simd, value)], [V::splat(simd, factor)]);
-        let operands = [value, if self.is_fused { factor } else { total }, total, [V::splat(simd, draw)]];
-        self.rounder.apply(operands)[0][0].get()
+        self.add_in_lanes(simd, total, [value, factor, draw])
+    }
+
+    #[inline(never)]
+    fn add_in_lanes<S: Simd>(&self, simd: S, total: f64, [value, factor, draw]: [V::Element; 3]) -> f64
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let total = Real::of(total);
+        let second = if self.is_fused { factor } else { total };
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let operands = [
+                    [V::splat(simd, value)],
+                    [V::splat(simd, second)],
+                    [V::splat(simd, total)],
+                    [V::splat(simd, draw)],
+                ];
+                self.rounder.apply(operands)[0][0].get()
+            },
+        )
     }
 }
 

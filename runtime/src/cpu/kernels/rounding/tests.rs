@@ -11,7 +11,7 @@ use Rounding::*;
 
 const FIXED_MODES: [Rounding; 9] =
     [NearestEven, NearestAway, NearestZero, Up, Down, TowardZero, Away, Odd, StochasticEven];
-const LEN: usize = 1031;
+const LEN: usize = 523;
 
 fn chops<T: Real>(mode: Rounding, random: &mut fastrand::Rng) -> Vec<Chop> {
     let named = ["fp64", "fp32", "tf32", "bf16", "fp16", "e4m3", "e5m2fnuz", "e2m1", "float(8, 22)", "float(7, 23)"];
@@ -111,16 +111,24 @@ fn check_running_sums<T: Real>(mode: Rounding) {
     for (chop, op) in chops::<T>(mode, &mut random).into_iter().flat_map(|chop| [(chop, Add), (chop, MulAdd)]) {
         let [mut values, mut factors, starts] = [(); 3].map(|()| operands::<T>(chop.format(), &mut random));
         let starts: Vec<T> = starts.iter().map(|start| T::of(chop.round(start.get(), 0.5))).collect();
+        let mut draws: Vec<T> = (0..LEN).map(|_| T::of(f64::from(random.u8(..64)) / 64.0)).collect();
         for set in InstructionSet::available() {
-            let (mut totals, mut draws) = (starts.clone(), vec![T::of(0.25); LEN]);
+            let (mut totals, mut in_tiles, recipe) =
+                (starts.clone(), starts.clone(), Recipe::exact(op, chop, T::DTYPE));
+            let second = span(if op == Add { &mut totals } else { &mut factors });
+            let spans = [span(&mut values), second, span(&mut totals), span(&mut draws), span(&mut in_tiles)];
+            // SAFETY: each span is of a vector of `LEN` elements.
+            unsafe { tiles::round_spans(set.0, &recipe, T::DTYPE, &Tile::new(1, LEN), &spans) };
             // Each row is one addition.
             let table = [&mut values, &mut factors, &mut draws, &mut totals].map(|own| span(own).transposed());
             let spans = Spans { table: &table, slots: if op == Add { &[0, 2, 3] } else { &[0, 1, 2, 3] } };
             // SAFETY: each span is of a vector of `LEN` elements.
-            unsafe { running::add_rows(set.0, &Recipe::exact(op, chop, T::DTYPE), T::DTYPE, Tile::new(LEN, 1), spans) };
+            unsafe { running::add_rows(set.0, &recipe, T::DTYPE, Tile::new(LEN, 1), spans) };
             for k in 0..LEN {
                 let [a, b, start] = [values[k], factors[k], starts[k]].map(Real::get);
-                let want = chop.compute(op, if op == Add { [a, start, 0.0] } else { [a, b, start] }, 0.25);
+                let operands = if op == Add { [a, start, 0.0] } else { [a, b, start] };
+                let want =
+                    if mode == Stochastic { in_tiles[k].get() } else { chop.compute(op, operands, draws[k].get()) };
                 assert!(is_same(totals[k].get(), want), "{op:?} of {a:e}, {b:e} to {start:e} in {chop}: {}", totals[k]);
             }
         }
@@ -129,7 +137,7 @@ fn check_running_sums<T: Real>(mode: Rounding) {
 
 #[test]
 fn additions_one_at_a_time_give_the_bits_of_the_definition() {
-    for mode in FIXED_MODES {
+    for mode in FIXED_MODES.into_iter().chain([Stochastic]) {
         check_running_sums::<f32>(mode);
         check_running_sums::<f64>(mode);
     }

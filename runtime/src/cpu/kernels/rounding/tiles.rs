@@ -4,11 +4,10 @@ use std::mem::MaybeUninit;
 
 use fearless_simd::prelude::*;
 
-use super::directed::has_directed_arithmetic;
 use super::operands::Operands;
 use super::recipe::{Recipe, Way};
 use crate::cpu::kernels::lanes::streaming::bypass;
-use crate::cpu::kernels::lanes::vector::{Lane, Real, fetch, has_many_registers, read, splat, store, with_real, write};
+use crate::cpu::kernels::lanes::vector::{Lane, Real, fetch, group_size, read, splat, store, with_real, write};
 use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
 use crate::dtype::DType;
 use crate::format::Chop;
@@ -27,33 +26,22 @@ pub(crate) unsafe fn round(isa: Isa, recipe: &Recipe, dtype: DType, tile: Tile, 
 pub(crate) unsafe fn round_spans(isa: Isa, recipe: &Recipe, dtype: DType, tile: &Tile, spans: &[Span; 5]) {
     // Each way has a loop of its own, which keeps its constants in registers.
     macro_rules! run {
-        ($way:ident) => {
+        ($way:ident, $group:expr) => {
             with_real!(dtype, T => dispatch!(isa, simd => {
-                let rows = (tile, spans);
-                // SAFETY: the caller's contract is passed on.
-                unsafe {
-                    if const { is_residual::<S>(Way::$way) || cfg!(unoptimised) } {
-                        round_rows::<S, <T as Lane>::Vector<S>, 1>(simd, recipe, Way::$way, rows)
-                    } else if const { has_many_registers::<S>() } {
-                        round_rows::<S, <T as Lane>::Vector<S>, 4>(simd, recipe, Way::$way, rows)
-                    } else {
-                        round_rows::<S, <T as Lane>::Vector<S>, 2>(simd, recipe, Way::$way, rows)
-                    }
+                if const { Way::$way.runs_on::<S>() } {
+                    // SAFETY: the caller's contract is passed on.
+                    unsafe { round_rows::<S, <T as Lane>::Vector<S>, { $group }>(simd, recipe, Way::$way, (tile, spans)) }
                 }
             }))
         };
     }
-    match recipe.way {
-        Way::Trusted => run!(Trusted),
-        Way::ToOdd => run!(ToOdd),
-        Way::Neighbours => run!(Neighbours),
-        Way::Lossy => run!(Lossy),
-        Way::Residual => run!(Residual),
+    match recipe.way_on(isa) {
+        Way::Trusted => run!(Trusted, group_size::<S>()),
+        Way::ToOdd => run!(ToOdd, group_size::<S>()),
+        Way::Neighbours => run!(Neighbours, group_size::<S>()),
+        Way::Lossy => run!(Lossy, group_size::<S>()),
+        Way::Residual => run!(Residual, 1),
     }
-}
-
-const fn is_residual<S: Simd>(way: Way) -> bool {
-    matches!(way, Way::Residual) || (matches!(way, Way::ToOdd | Way::Neighbours) && !has_directed_arithmetic::<S>())
 }
 
 /// Operands in memory. One that has the same vectors for a whole row has a mask of 0, and so stays where it is.
