@@ -2,10 +2,11 @@
 
 use fearless_simd::prelude::*;
 
-use super::nearest::binade;
+use super::directed::{DOWN, UP, directed, has_directed_arithmetic};
 use super::operands::{DRAWS, Operands};
 use crate::cpu::kernels::lanes::vector::{Real, each, splat};
-use crate::format::{Chop, Rounding, pow2};
+use crate::dtype::DType;
+use crate::format::{Chop, ExactOp, Format, Rounding, pow2};
 
 /// A chop's constants, in lanes.
 pub(super) struct Grid<V> {
@@ -13,7 +14,8 @@ pub(super) struct Grid<V> {
     pub flushes: bool,
     pub has_negative_zero: bool,
     pub lowest_binade: V,
-    highest_binade: V,
+    /// The bits of a value that choose its binade, of which fixed point has none.
+    exponent_mask: V,
     /// Half the steps in one binade, and the step of the binade of 1.
     pub half_steps: V,
     pub step: V,
@@ -21,20 +23,31 @@ pub(super) struct Grid<V> {
     pub limit: [V; 2],
     overflow: [V; 2],
     infinity: [V; 2],
+    /// Times a binade, this is a number whose last bit is the step there.
+    shift: V,
+    /// Magnitudes below this are inside the range, and may have that number added to them.
+    shift_limit: V,
 }
 
 /// The numbers of a [`Grid`], which are worked out when the plan is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Constants([u64; 10]);
+pub(super) struct Constants([u64; 12]);
 
 impl Constants {
-    pub fn of(chop: Chop) -> Self {
-        let format = chop.format();
-        let [lowest, highest] = [format.min_exponent(), format.max_exponent()].map(pow2);
+    pub fn of(chop: Chop, lane: DType) -> Self {
+        let (format, host) = (chop.format(), Format::of_dtype(lane));
+        let (lowest, exponent_mask) =
+            (pow2(format.min_exponent()), if format.is_fixed() { 0.0 } else { f64::INFINITY });
+        let dropped = host.fraction_bits() - format.fraction_bits();
+        let has_room = format.precision() + 2 <= host.precision();
+        let shift_limit = if has_room { format.max().min(pow2(host.max_exponent() - dropped)) } else { 0.0 };
         let [half_steps, step] = [format.fraction_bits() - 1, -format.fraction_bits()].map(pow2);
         let [[a, b], [c, d], [e, f]] =
             [Chop::limit, Chop::overflow, Chop::infinity].map(|of| [of(chop, false), of(chop, true)]);
-        Self([lowest, highest, half_steps, step, a, b, c, d, e, f].map(f64::to_bits))
+        Self(
+            [lowest, exponent_mask, half_steps, step, a, b, c, d, e, f, 1.5 * pow2(dropped), shift_limit]
+                .map(f64::to_bits),
+        )
     }
 }
 
@@ -47,6 +60,24 @@ pub(super) fn by_sign<S: Simd, V: SimdBase<S>>(negative: V::Mask, [if_positive, 
 #[inline(always)]
 pub(super) fn last_bit<S: Simd, V: SimdFloat<S, Element: Real>>(simd: S) -> V::Bits {
     splat::<S, V>(simd, 1.0).to_bits() >> (V::Element::BITS as u32 - 3)
+}
+
+/// The neighbour whose last bit is 1, or the second if they are equal.
+#[inline(always)]
+pub(super) fn odd<S: Simd, V: SimdFloat<S, Element: Real>>(first: V, second: V) -> V {
+    let (last, zero) = (last_bit::<S, V>(first.token()), splat::<S, V>(first.token(), 0.0).to_bits());
+    let is_even = (first.to_bits() & last).simd_eq(zero);
+    is_even.select(second, first)
+}
+
+/// Whether every magnitude is below `limit`. As integers, they keep a NaN above the others.
+#[inline(always)]
+fn is_all_below<S: Simd, V: SimdFloat<S>, const N: usize>(x: [V; N], limit: V) -> bool {
+    let mut highest = x[0].abs().to_bits();
+    for x in &x[1..] {
+        highest = highest.max(x.abs().to_bits());
+    }
+    V::from_bits(highest).simd_lt(limit).all_true()
 }
 
 impl<V: Copy> Grid<V> {
@@ -65,12 +96,14 @@ impl<V: Copy> Grid<V> {
             flushes: chop.flushes(),
             has_negative_zero: chop.format().has_negative_zero(),
             lowest_binade: number!(0),
-            highest_binade: number!(1),
+            exponent_mask: number!(1),
             half_steps: number!(2),
             step: number!(3),
             limit: [number!(4), number!(5)],
             overflow: [number!(6), number!(7)],
             infinity: [number!(8), number!(9)],
+            shift: number!(10),
+            shift_limit: number!(11),
         }
     }
 
@@ -80,7 +113,7 @@ impl<V: Copy> Grid<V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
-        binade(x).max(self.lowest_binade).min(self.highest_binade)
+        V::from_bits(x.to_bits() & self.exponent_mask.to_bits()).max(self.lowest_binade)
     }
 
     /// `x` in steps of `binade`. Twice the reciprocal of that is always a normal number.
@@ -108,6 +141,9 @@ impl<V: Copy> Grid<V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
+        if const { has_directed_arithmetic::<S>() } && is_all_below(x, self.shift_limit) {
+            return self.signed(self.by_shifting(mode, x, draws), x, x);
+        }
         let simd = x[0].token();
         let (zero, half, one): (V, V, V) = (splat(simd, 0.0), splat(simd, 0.5), splat(simd, 1.0));
         let binades = each!(|x| self.binade_of(x));
@@ -138,6 +174,53 @@ impl<V: Copy> Grid<V> {
             }),
         };
         self.finish(each!(|wholes, binades| wholes * self.step * binades), x, x)
+    }
+
+    /// The same magnitudes in half the time: adding a number whose last bit is the step has the hardware round.
+    #[inline(always)]
+    fn by_shifting<S: Simd, const N: usize>(&self, mode: Rounding, x: [V; N], draws: impl Operands<V, N>) -> [V; N]
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let (simd, shifts) = (x[0].token(), [self.shift; N]);
+        let (zero, half, last): (V, V, _) = (splat(simd, 0.0), splat(simd, 0.5), last_bit::<S, V>(simd));
+        let (binades, magnitudes) = (each!(|x| self.binade_of(x)), each!(|x| x.abs()));
+        macro_rules! shifted {
+            ($mode:ident, $values:expr) => {
+                directed::<$mode, S, V, N>(ExactOp::MulAdd, [binades, shifts, $values, x])
+            };
+            (|$magnitude:ident| $nudged:expr) => {
+                each!(|binades, magnitudes| {
+                    let $magnitude = magnitudes.to_bits();
+                    binades.mul_add(self.shift, V::from_bits($nudged))
+                })
+            };
+        }
+        let sums = match mode {
+            Rounding::Up => shifted!(UP, x),
+            Rounding::Down => shifted!(DOWN, x),
+            Rounding::TowardZero => shifted!(DOWN, magnitudes),
+            Rounding::Away => shifted!(UP, magnitudes),
+            Rounding::NearestEven => shifted!(|bits| bits),
+            // A tie ends in 0, so setting the last bit moves only ties across the middle.
+            Rounding::NearestAway => shifted!(|bits| bits | last),
+            Rounding::NearestZero => shifted!(|bits| (bits.max(last) - last) | last),
+            Rounding::Odd => {
+                let (down, up) = (shifted!(DOWN, x), shifted!(UP, x));
+                each!(|down, up| odd(down, up))
+            }
+            Rounding::Stochastic => {
+                // A zero takes no draw, which could make a subnormal of it, and those are slow on some CPUs.
+                let draws = draws.get(DRAWS);
+                let cuts = each!(|draws, x| x.simd_eq(zero).select(zero, draws * -self.step));
+                shifted!(UP, directed::<UP, S, V, N>(ExactOp::MulAdd, [cuts, binades, magnitudes, x]))
+            }
+            Rounding::StochasticEven => {
+                let (draws, inner, outer) = (draws.get(DRAWS), shifted!(DOWN, magnitudes), shifted!(UP, magnitudes));
+                each!(|draws, inner, outer| draws.simd_lt(half).select(outer, inner))
+            }
+        };
+        each!(|sums, binades| binades.mul_add(-self.shift, sums))
     }
 
     /// Rounds `x + lost` stochastically. It is as likely to step down from `x` as that is likely to be needed.
@@ -173,18 +256,23 @@ impl<V: Copy> Grid<V> {
     where
         V: SimdFloat<S, Element: Real>,
     {
-        let (zero, mut rounded): (V, _) = (splat(x[0].token(), 0.0), rounded);
-        // What is inside the range stays inside it. As integers, the magnitudes keep a NaN above the others.
-        let mut highest = x[0].abs().to_bits();
-        for x in &x[1..] {
-            highest = highest.max(x.abs().to_bits());
-        }
-        if !V::from_bits(highest).simd_lt(self.limit[0]).all_true() {
+        let mut rounded = rounded;
+        if !is_all_below(x, self.limit[0]) {
             rounded = each!(|rounded, x| {
                 let is_past = rounded.abs().simd_gt(by_sign(x.is_sign_negative(), self.limit)) | x.is_infinite();
                 is_past.select(self.past_range(x), rounded)
             });
         }
+        self.signed(rounded, x, truncated)
+    }
+
+    /// As `finish`, for values inside the range.
+    #[inline(always)]
+    fn signed<S: Simd, const N: usize>(&self, mut rounded: [V; N], x: [V; N], truncated: [V; N]) -> [V; N]
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let zero: V = splat(x[0].token(), 0.0);
         if self.flushes {
             rounded = each!(|rounded, truncated| truncated.abs().simd_lt(self.lowest_binade).select(zero, rounded));
         }

@@ -82,6 +82,6 @@ fn greater<S: Simd, V: SimdFloat<S, Element: Real>>(a: V, b: V) -> V {
 
 /// The power of two at or below `|x|`: 0 for a subnormal, and infinity for a NaN.
 #[inline(always)]
-pub(crate) fn binade<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
+fn binade<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V {
     V::from_bits(x.to_bits() & splat::<S, V>(x.token(), f64::INFINITY).to_bits())
 }

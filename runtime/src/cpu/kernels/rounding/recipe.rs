@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::directed::{DOWN, TOWARD_ZERO, UP, directed, has_directed_arithmetic};
-use super::grid::{Constants, Grid, last_bit};
+use super::grid::{Constants, Grid, odd};
 use super::operands::{DRAWS, Operands, hardware};
 use super::residual;
 use crate::cpu::kernels::lanes::vector::{Real, each, patch, splat};
@@ -65,7 +65,7 @@ impl Recipe {
             ExactOp::MulAdd => reaches_bottom || chop.flushes(),
             _ => reaches_bottom,
         };
-        Self { op, chop, way, minds_underflow, constants: Constants::of(chop) }
+        Self { op, chop, way, minds_underflow, constants: Constants::of(chop, lane) }
     }
 
     /// Rounds the hardware's result of `op`, if it can do both at once.
@@ -268,12 +268,4 @@ fn break_ties<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
         }
     }
     chosen
-}
-
-/// The neighbour whose last bit is 1, or the second if they are equal.
-#[inline(always)]
-fn odd<S: Simd, V: SimdFloat<S, Element: Real>>(first: V, second: V) -> V {
-    let (last, zero) = (last_bit::<S, V>(first.token()), splat::<S, V>(first.token(), 0.0).to_bits());
-    let is_even = (first.to_bits() & last).simd_eq(zero);
-    is_even.select(second, first)
 }

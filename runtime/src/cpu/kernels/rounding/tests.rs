@@ -11,7 +11,7 @@ use Rounding::*;
 
 const FIXED_MODES: [Rounding; 9] =
     [NearestEven, NearestAway, NearestZero, Up, Down, TowardZero, Away, Odd, StochasticEven];
-const LEN: usize = 523;
+const LEN: usize = 779;
 
 fn chops<T: Real>(mode: Rounding, random: &mut fastrand::Rng) -> Vec<Chop> {
     let named = ["fp64", "fp32", "tf32", "bf16", "fp16", "e4m3", "e5m2fnuz", "e2m1", "float(8, 22)", "float(7, 23)"];
@@ -41,7 +41,14 @@ fn operands<T: Real>(format: Format, random: &mut fastrand::Rng) -> Vec<T> {
         };
         T::of(digits * scale * if random.bool() { 1.0 } else { -1.0 })
     };
-    (0..LEN).map(|_| value()).collect()
+    let mut values: Vec<T> = (0..LEN).map(|_| value()).collect();
+    // Whole vectors that are well inside the range take a path of their own.
+    for value in &mut values[..LEN / 2] {
+        if value.get().is_nan() || value.get().abs() > format.max().sqrt().min(1e9) / 2.0 {
+            *value = T::of(0.75);
+        }
+    }
+    values
 }
 
 fn span<T>(values: &mut [T]) -> Span {
