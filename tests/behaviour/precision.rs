@@ -279,3 +279,26 @@ fn formats_and_modes_parse_and_print() -> Result<()> {
     assert_error!("nearest".parse::<Rounding>(), Invalid, "nearest_even");
     Ok(())
 }
+
+#[test]
+fn a_stencil_rounds_its_operand_as_a_separate_step_would() -> Result<()> {
+    let array = dimprec_tests::uniform([211, 190], 5);
+    let tensor = Tensor::from(array.clone());
+    let reversed = tensor.flip(0).eval()?;
+    macro_rules! stencil {
+        ($x:ident) => {
+            dims!(|i, j| ($x[i + 0, j + 1] + $x[i + 2, j + 1] - $x[i + 1, j + 0] * $x[i + 1, j + 2]).order(i, j))
+        };
+    }
+    for text in ["e4m3 up", "bf16", "fixed(4, 20) odd"] {
+        let chop: Chop = text.parse()?;
+        let by_steps = |x: &Tensor| {
+            let rounded = x.round_to(chop).eval()?;
+            prec!(chop = (chop) => stencil!(rounded))?.to_vec::<f64>()
+        };
+        assert_eq!(prec!(chop = (chop) => stencil!(array))?.to_vec::<f64>()?, by_steps(&tensor)?, "{chop}");
+        assert_eq!(prec!(chop = (chop) => stencil!(tensor))?.to_vec::<f64>()?, by_steps(&tensor)?, "{chop}");
+        assert_eq!(prec!(chop = (chop) => stencil!(reversed))?.to_vec::<f64>()?, by_steps(&reversed)?, "{chop}");
+    }
+    Ok(())
+}

@@ -53,6 +53,8 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
         let own = match term.kind {
             Kind::Load(access) | Kind::Store(access) if is_total(access) => 2,
             Kind::Machine(_) | Kind::Packed(_) | Kind::Store(_) | Kind::Sink(_) => 1,
+            // There may be many, whose results would all need room at once.
+            Kind::Call(Function::Round(_) | Function::Draw) => 1,
             // It must follow the carry, which is a sink.
             Kind::Call(Function::CumsumDown) => 1,
             _ => 0,
