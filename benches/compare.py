@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from timing import median_seconds
+
 HERE = Path(__file__).parent
 INDEX = """matmul small_batched_matmul four_index_transform attention softmax layer_norm bias_gelu l1_distances n_body
     stencil pixel_shuffle embedding_bag scatter_add tiny_call""".split()
@@ -40,7 +42,7 @@ def main() -> None:
     for workload in arguments.workloads or peers.WORKLOADS:
         peers.torch.compiler.reset()
         rivals = list(peers.WORKLOADS[workload]())
-        runs = [[peers.median_seconds(run) for _, _, run in rivals] + [ours(workload)] for _ in range(arguments.runs)]
+        runs = [[median_seconds(run) for _, _, run in rivals] + [ours(workload)] for _ in range(arguments.runs)]
         *times, own = [statistics.median(column) for column in zip(*runs, strict=True)]
         best, name = min((time, rival[0]) for time, rival in zip(times, rivals, strict=True))
         eager = min((time for time, rival in zip(times, rivals, strict=True) if rival[1] == "eager"), default=best)

@@ -1,0 +1,1 @@
+"""The programs of `wide/`, for NumPy, PyTorch, torch.compile and JAX."""
