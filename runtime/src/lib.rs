@@ -57,6 +57,7 @@ mod expr;
 #[doc(hidden)]
 #[path = "expansion.rs"]
 pub mod __private;
+mod compile;
 mod sparse;
 
 mod diff;
@@ -69,6 +70,7 @@ mod threads;
 
 mod macros;
 
+pub use compile::{Compiled, compile};
 pub use cpu::InstructionSet;
 pub use diff::{Blocks, Cost, Derivatives, Elimination, Jacobian, Variables, grad};
 pub use dim::{Dim, DimList};
@@ -93,9 +95,9 @@ pub use {half, ndarray, num_complex};
 /// What most programs need: `use dimprec::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Chop, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format, IntoExpr as _,
-        Jacobian, Math as _, NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding, Roundings as _,
-        Scaled, Sequences as _, SparseTensor, Structure as _, Tensor, Value as _, cat, complex, dims, einsum, expr,
-        grad, par_map, polar, prec, set_default_dtype, size, stack, sweep, tensor,
+        Chop, Compiled, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format,
+        IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding,
+        Roundings as _, Scaled, Sequences as _, SparseTensor, Structure as _, Tensor, Value as _, cat, compile,
+        complex, dims, einsum, expr, grad, par_map, polar, prec, set_default_dtype, size, stack, sweep, tensor,
     };
 }

@@ -3,6 +3,7 @@
 mod accuracy;
 mod assignment;
 mod casts;
+mod compiled;
 mod complex;
 mod constructors;
 mod derivatives;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reverse;
-use super::trace::Trace;
+use crate::compile::Trace;
 use crate::error::{Result, blaming, ensure};
 use crate::expr::{Expr, IntoExpr, Value, evaluate_all, settle};
 use crate::graph::{Context, Hook, Identity, Node, Op};
@@ -173,7 +173,7 @@ fn gradients(loss: Expr, variables: Vec<Expr>, site: crate::error::Site) -> Vec<
 pub fn grad<T: IntoExpr>(loss: impl FnOnce(&[Expr]) -> T, inputs: &[&Tensor]) -> Result<(Tensor, Vec<Tensor>)> {
     let context = Context::here(std::panic::Location::caller());
     blaming(|| {
-        let trace = Trace::new(|inputs| vec![loss(inputs).into_expr()], inputs)?;
+        let trace = Trace::of_variables(|inputs| vec![loss(inputs).into_expr()], inputs)?;
         let gradients = reverse::gradients(&trace.outputs[0], &trace.inputs, context)?;
         let mut tensors = evaluate_all(trace.outputs.iter().cloned().chain(gradients).map(Expr::from), &[trace.frame])?;
         Ok((tensors.remove(0), tensors))

@@ -2,7 +2,6 @@
 
 // Each module uses only those above it.
 mod slopes;
-mod trace;
 
 mod reverse;
 

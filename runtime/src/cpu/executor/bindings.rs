@@ -64,8 +64,8 @@ impl Bindings {
                         frames.contains(&frame),
                         Invalid,
                         "this cannot be evaluated here: it reads an array that another `dims!` borrowed (make that a \
-                         tensor with `Tensor::from`), or an input that is being differentiated (use `expr!`, and `if` \
-                         for a mask)"
+                         tensor with `Tensor::from`), or an input that is being differentiated or compiled (use `expr!`, \
+                         and `if` for a mask)"
                     );
                 }
                 if let Some(slot) = self.overlapping(node) {

@@ -8,15 +8,15 @@ use rustc_hash::FxHashMap;
 use super::bindings::Bindings;
 use super::fingerprint::Fingerprint;
 use super::request::Request;
-use crate::cpu::schedule::Compiled;
+use crate::cpu::schedule::Scheduled;
 use crate::error::Result;
 use crate::limits::MAX_CACHED_OPERATIONS;
 
 /// Two generations: when the young one is full it becomes the old one, so plans in use survive.
 #[derive(Default)]
 struct Cache {
-    young: FxHashMap<Fingerprint, Arc<Compiled>>,
-    old: FxHashMap<Fingerprint, Arc<Compiled>>,
+    young: FxHashMap<Fingerprint, Arc<Scheduled>>,
+    old: FxHashMap<Fingerprint, Arc<Scheduled>>,
     young_operations: usize,
     /// Reused from call to call, which spares small ones their allocations.
     fingerprint: Fingerprint,
@@ -31,7 +31,7 @@ thread_local! {
 #[inline]
 pub(super) fn with_plan<T>(
     request: &Request,
-    job: impl FnOnce(&Arc<Compiled>, &mut Bindings) -> Result<T>,
+    job: impl FnOnce(&Arc<Scheduled>, &mut Bindings) -> Result<T>,
 ) -> Result<T> {
     let mut cache = CACHE.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let result = cache.run(request, job);
@@ -45,18 +45,22 @@ pub(super) fn with_plan<T>(
 
 impl Cache {
     #[inline]
-    fn run<T>(&mut self, request: &Request, job: impl FnOnce(&Arc<Compiled>, &mut Bindings) -> Result<T>) -> Result<T> {
+    fn run<T>(
+        &mut self,
+        request: &Request,
+        job: impl FnOnce(&Arc<Scheduled>, &mut Bindings) -> Result<T>,
+    ) -> Result<T> {
         self.fingerprint.take(request, &mut self.bindings)?;
         match self.young.get(&self.fingerprint) {
-            Some(compiled) => job(compiled, &mut self.bindings),
+            Some(scheduled) => job(scheduled, &mut self.bindings),
             None => job(&self.miss(request)?, &mut self.bindings),
         }
     }
 
     #[cold]
-    fn miss(&mut self, request: &Request) -> Result<Arc<Compiled>> {
-        let compiled = match self.old.remove(&self.fingerprint) {
-            Some(compiled) => compiled,
+    fn miss(&mut self, request: &Request) -> Result<Arc<Scheduled>> {
+        let scheduled = match self.old.remove(&self.fingerprint) {
+            Some(scheduled) => scheduled,
             None => Arc::new(request.compile()?.0),
         };
         let (operations, room) = (self.fingerprint.operations, MAX_CACHED_OPERATIONS / 2);
@@ -65,8 +69,8 @@ impl Cache {
                 (self.old, self.young_operations) = (std::mem::take(&mut self.young), 0);
             }
             self.young_operations += operations;
-            self.young.insert(self.fingerprint.clone(), compiled.clone());
+            self.young.insert(self.fingerprint.clone(), scheduled.clone());
         }
-        Ok(compiled)
+        Ok(scheduled)
     }
 }

@@ -7,7 +7,7 @@ use super::cache::with_plan;
 use super::copy::SmallCopy;
 use super::request::Request;
 use super::run::{Outcome, run};
-use crate::cpu::schedule::Compiled;
+use crate::cpu::schedule::Scheduled;
 use crate::error::Result;
 use crate::format::Chop;
 use crate::graph::{FrameId, Node};
@@ -27,9 +27,9 @@ pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], mut take: impl FnMut(
         return Ok(());
     }
     for caution in [Caution::Quick, Caution::Careful] {
-        let outcome = with_plan(&Request { roots, destination: None, frames, caution }, |compiled, bindings| {
+        let outcome = with_plan(&Request { roots, destination: None, frames, caution }, |scheduled, bindings| {
             // SAFETY: `roots` keeps its own leaves alive, and the frame of each borrowed one has been checked.
-            unsafe { run_fresh(compiled, bindings, roots, &mut take) }
+            unsafe { run_fresh(scheduled, bindings, roots, &mut take) }
         })?;
         if outcome == Outcome::Done {
             break;
@@ -51,17 +51,17 @@ pub(crate) unsafe fn evaluate_into(root: &Node, address: isize, strides: &[isize
     }
     // What has been overwritten cannot be read again for a second try.
     let (roots, caution) = (std::slice::from_ref(root), Caution::Careful);
-    with_plan(&Request { roots, destination: Some(strides), frames, caution }, |compiled, bindings| {
-        compiled.derive_keys(bindings);
+    with_plan(&Request { roots, destination: Some(strides), frames, caution }, |scheduled, bindings| {
+        scheduled.derive_keys(bindings);
         // SAFETY: as in `evaluate`, and the caller vouches for the destination.
-        unsafe { run(&compiled.plan, bindings, address, |_| Ok(())) }.map(drop)
+        unsafe { run(&scheduled.plan, bindings, address, |_| Ok(())) }.map(drop)
     })
 }
 
 /// The plan that evaluating `roots` would run.
-pub(crate) fn plan_of(roots: &[Node]) -> Result<Arc<Compiled>> {
+pub(crate) fn plan_of(roots: &[Node]) -> Result<Arc<Scheduled>> {
     let request = Request { roots, destination: None, frames: &[], caution: Caution::Quick };
-    with_plan(&request, |compiled, _| Ok(compiled.clone()))
+    with_plan(&request, |scheduled, _| Ok(scheduled.clone()))
 }
 
 /// Runs the plan of `roots` into new tensors.
@@ -70,19 +70,19 @@ pub(crate) fn plan_of(roots: &[Node]) -> Result<Arc<Compiled>> {
 /// The sources must be live, and laid out as they were when the plan was made.
 #[inline]
 pub(super) unsafe fn run_fresh(
-    compiled: &Compiled,
+    scheduled: &Scheduled,
     bindings: &mut Bindings,
     roots: &[Node],
     take: &mut impl FnMut(Tensor),
 ) -> Result<Outcome> {
-    compiled.derive_keys(bindings);
-    let mut roots = roots.iter().zip(&compiled.rounded);
+    scheduled.derive_keys(bindings);
+    let mut roots = roots.iter().zip(&scheduled.rounded);
     let finish = |block: Block| match roots.next() {
         Some((root, &rounded)) => tensor_of(block, root, rounded).map(&mut *take),
         None => Ok(()),
     };
     // SAFETY: the caller's contract is passed on.
-    unsafe { run(&compiled.plan, bindings, 0, finish) }
+    unsafe { run(&scheduled.plan, bindings, 0, finish) }
 }
 
 #[inline]

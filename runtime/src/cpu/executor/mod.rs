@@ -9,12 +9,12 @@ mod evaluate;
 mod fingerprint;
 mod nest;
 mod parallel;
-mod prepared;
 mod product;
 mod request;
+mod routine;
 mod run;
 mod scratch;
 mod walker;
 
 pub(crate) use evaluate::{evaluate, evaluate_into, plan_of};
-pub(crate) use prepared::Prepared;
+pub(crate) use routine::Routine;

@@ -1,7 +1,7 @@
 //! A graph to evaluate, and what is done with it on a miss of the plan cache.
 
 use super::bindings::Bindings;
-use crate::cpu::schedule::{self, Compiled};
+use crate::cpu::schedule::{self, Scheduled};
 use crate::error::Result;
 use crate::graph::{Draws, FrameId, Node};
 use crate::precision::bits_at;
@@ -18,15 +18,15 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn compile(&self) -> Result<(Compiled, Bindings)> {
+    pub fn compile(&self) -> Result<(Scheduled, Bindings)> {
         let mut bindings = Bindings::default();
         let written = bindings.abstracted(self.roots, self.frames)?;
-        let compiled = schedule::compile(&written, self.caution, self.destination, bindings.parameters.len())?;
-        Ok((compiled, bindings))
+        let scheduled = schedule::compile(&written, self.caution, self.destination, bindings.parameters.len())?;
+        Ok((scheduled, bindings))
     }
 }
 
-impl Compiled {
+impl Scheduled {
     /// Adds the key of each stream that the plan draws from.
     #[inline]
     pub(super) fn derive_keys(&self, bindings: &mut Bindings) {

@@ -25,6 +25,6 @@ mod verify;
 pub(crate) use nest::{Loop, Nest, TileSide, Totals};
 pub(crate) use operand::{Allocation, Operand};
 pub(crate) use partials::{Accumulator, Partials};
-pub(crate) use passes::{Compiled, compile};
+pub(crate) use passes::{Scheduled, compile};
 pub(crate) use product::Product;
 pub(crate) use tasks::{Group, Plan, Sort, Task, Work};

@@ -18,7 +18,7 @@ use crate::rounding::{self, Caution};
 static DUMPS: LazyLock<bool> = LazyLock::new(|| std::env::var_os("DIMPREC_DUMP").is_some_and(|value| value == "1"));
 
 /// A plan, and what else is known of its graph once that is rounded.
-pub(crate) struct Compiled {
+pub(crate) struct Scheduled {
     pub plan: Plan,
     /// For each root, a chop that its values are results of.
     pub rounded: Vec<Option<Chop>>,
@@ -32,7 +32,7 @@ pub(crate) fn compile(
     caution: Caution,
     destination: Option<&[isize]>,
     parameters: usize,
-) -> Result<Compiled> {
+) -> Result<Scheduled> {
     check("writing", &Listing(written), || graph::verify_written(written));
 
     let primitives = rounding::apply(written, caution)?;
@@ -67,7 +67,7 @@ pub(crate) fn compile(
     check("scheduling", &plan, || verify::verify(&plan, &Extents::of(&sketch)));
 
     let rounded = primitives.iter().map(|root| root.marks.rounded).collect();
-    Ok(Compiled { plan, rounded, streams: sketch.streams })
+    Ok(Scheduled { plan, rounded, streams: sketch.streams })
 }
 
 /// Prints the form that a pass has left if that is asked for, and verifies it in a debug build.

@@ -3,24 +3,20 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::batch::{passed_along, rebatch};
+use super::batch::passed_along;
 use super::choices::{Cost, Elimination};
 use super::eliminate::differentiate;
-use crate::cpu::Prepared;
+use crate::compile::{Function, Trace, rebatch};
 use crate::diff::reverse::{Arithmetic, gradient_type};
-use crate::diff::trace::Trace;
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, blaming, ensure, error};
 use crate::expr::{Expr, Math, Structure, settle};
-use crate::graph::{Context, FrameId, Identity, Node, NodeData, broadcast, rename};
+use crate::graph::{Context, FrameId, Identity, Node, NodeData};
 use crate::sparse::SparseTensor;
-use crate::tensor::{Levels, Shape, Strides, Tensor};
-
-/// How many layouts of the inputs keep their plan.
-const PLANS: usize = 8;
+use crate::tensor::{Shape, Strides, Tensor};
 
 /// The derivatives of a function's outputs with respect to its inputs, planned once as fused kernels.
 ///
@@ -34,15 +30,11 @@ const PLANS: usize = 8;
 /// # Ok::<(), Error>(())
 /// ```
 pub struct Jacobian {
-    /// Stand-ins, with only the dims that the function itself works on.
-    inputs: Vec<Node>,
-    /// The values of each block that is not 0.
-    values: Vec<Node>,
+    /// From inputs with only the dims that the function itself works on, to the values of each block that is not 0.
+    values: Function,
     layout: Arc<Layout>,
     cost: Cost,
     order: Vec<usize>,
-    /// The latest first.
-    plans: Mutex<Vec<Arc<Planned>>>,
 }
 
 #[derive(Debug)]
@@ -56,13 +48,6 @@ struct Layout {
 
 /// The number of a block's values, and its out and primal axes.
 type BlockLayout = (usize, Vec<Dim>, Vec<Dim>);
-
-struct Planned {
-    /// For each dim of each input, which of `batch` it is, if it is one.
-    pattern: Vec<Option<usize>>,
-    batch: Vec<Dim>,
-    prepared: Prepared,
-}
 
 /// The blocks of an evaluated [`Jacobian`].
 #[derive(Clone, Debug)]
@@ -86,7 +71,7 @@ impl Jacobian {
         elimination: Elimination,
     ) -> Result<Self> {
         let context = Context::here(Location::caller());
-        blaming(|| Self::of(&Trace::new(function, inputs)?, &elimination, context))
+        blaming(|| Self::of(&Trace::of_variables(function, inputs)?, &elimination, context))
     }
 
     fn of(trace: &Trace, elimination: &Elimination, context: Context) -> Result<Self> {
@@ -131,7 +116,7 @@ impl Jacobian {
         }
         let shapes = [&outputs, &inputs].map(|nodes| nodes.iter().map(|node| node.levels.shape.clone()).collect());
         let layout = Arc::new(Layout { shapes, blocks, zero: dtype.scalar(0)? });
-        Ok(Self { inputs, values, layout, cost: derivatives.cost, order: derivatives.order, plans: Mutex::default() })
+        Ok(Self { values: Function::new(inputs, values), layout, cost: derivatives.cost, order: derivatives.order })
     }
 
     /// The arithmetic that the elimination takes.
@@ -150,109 +135,11 @@ impl Jacobian {
     /// If the inputs differ from the traced ones in number, dtype, shape or chop.
     #[track_caller]
     pub fn eval(&self, inputs: &[&Tensor]) -> Result<Blocks> {
-        blaming(|| self.blocks(inputs))
-    }
-
-    fn blocks(&self, inputs: &[&Tensor]) -> Result<Blocks> {
-        ensure!(
-            inputs.len() == self.inputs.len(),
-            ShapeMismatch,
-            "the function was traced with {} inputs, not {}",
-            self.inputs.len(),
-            inputs.len()
-        );
-        let (mut batch, mut pattern) = (Levels::default(), Vec::new());
-        let arranged = inputs
-            .iter()
-            .zip(&self.inputs)
-            .enumerate()
-            .map(|(number, (input, traced))| arrange(input, traced, number))
-            .collect::<Result<Vec<_>>>()?;
-        for (input, traced) in arranged.iter().zip(&self.inputs) {
-            pattern.extend(
-                input
-                    .dims()
-                    .iter()
-                    .map(|dim| (!traced.levels.dims.contains(dim)).then(|| batch.include(dim)))
-                    .chain([None]),
-            );
-        }
-        let arranged: Vec<&Tensor> = arranged.iter().map(|input| &**input).collect();
-        let mut known = self.plans.lock().unwrap_or_else(PoisonError::into_inner).clone().into_iter();
-        let (planned, values) = loop {
-            let planned = known
-                .find(|planned| planned.pattern == pattern)
-                .map_or_else(|| self.plan(&arranged, &batch, &pattern), Ok)?;
-            if let Some(values) = planned.prepared.run(&arranged) {
-                break (planned, values?);
-            }
-        };
-        let actual =
-            |dim: &Dim| planned.batch.iter().position(|own| own == dim).map_or(dim, |at| &batch.dims[at]).clone();
-        let renamed = |mut values: Tensor| {
-            // A constant of the function may carry a dim of the batch too, and then only the diagonal counts.
-            if values.dims().iter().any(|dim| batch.dims.contains(dim)) {
-                return Expr::from(rename(NodeData::leaf(&values).into(), actual, Location::caller())?).eval();
-            }
-            values.levels.dims.iter_mut().for_each(|dim| *dim = actual(dim));
-            Ok(values)
-        };
-        Ok(Blocks {
-            layout: self.layout.clone(),
-            values: values.into_iter().map(renamed).collect::<Result<_>>()?,
-            batch: batch.dims.to_vec(),
+        blaming(|| {
+            let call = self.values.prepare(inputs)?;
+            Ok(Blocks { layout: self.layout.clone(), values: call.run()?, batch: call.batch.dims.to_vec() })
         })
     }
-
-    fn plan(&self, inputs: &[&Tensor], actual: &Levels, pattern: &[Option<usize>]) -> Result<Arc<Planned>> {
-        let batch: Vec<Dim> = actual.sizes()?.iter().map(|&size| Dim::sized("batch", size)).collect();
-        let own = |dim: &Dim| actual.position(dim).map_or(dim, |at| &batch[at]).clone();
-        let levels = |input: &Tensor, traced: &Node| {
-            let dims =
-                input.dims().iter().map(|dim| if traced.levels.dims.contains(dim) { dim.clone() } else { own(dim) });
-            Levels { dims: dims.collect(), shape: input.levels.shape.clone() }
-        };
-        let like: Vec<(&Tensor, Levels)> =
-            inputs.iter().zip(&self.inputs).map(|(&input, traced)| (input, levels(input, traced))).collect();
-        let prepared = Prepared::new(&like, |placeholders| {
-            rebatch(
-                &self.values,
-                &self.inputs.iter().map(Node::id).zip(placeholders.iter().cloned()).collect(),
-                &[],
-                &batch,
-            )
-        })?;
-        let planned = Arc::new(Planned { pattern: pattern.to_vec(), batch, prepared });
-        let mut plans = self.plans.lock().unwrap_or_else(PoisonError::into_inner);
-        plans.truncate(PLANS - 1);
-        plans.insert(0, planned.clone());
-        Ok(planned)
-    }
-}
-
-/// `input` as the graph expects it: with the traced dims last.
-fn arrange<'a>(input: &'a Tensor, traced: &Node, number: usize) -> Result<std::borrow::Cow<'a, Tensor>> {
-    let (own, expected) = (&input.levels, &traced.levels);
-    let fits = own.shape == expected.shape && expected.dims.iter().all(|dim| own.dims.contains(dim));
-    ensure!(fits, ShapeMismatch, "input {number} has {own}, but the function was traced with {expected}");
-    ensure!(
-        input.dtype == traced.dtype,
-        DType,
-        "input {number} is {}, but the function was traced with {}",
-        input.dtype,
-        traced.dtype
-    );
-    ensure!(
-        input.chop() == traced.marks.carried,
-        ChopMismatch,
-        "input {number} does not carry the chop that the function was traced with"
-    );
-    if own.dims.ends_with(&expected.dims) {
-        return Ok(std::borrow::Cow::Borrowed(input));
-    }
-    let dims = own.dims.iter().filter(|dim| !expected.dims.contains(dim)).chain(&expected.dims).cloned().collect();
-    let view = broadcast(NodeData::leaf(input).into(), Levels { dims, shape: own.shape.clone() }, Location::caller())?;
-    Expr::from(view).eval().map(std::borrow::Cow::Owned)
 }
 
 impl fmt::Debug for Jacobian {
