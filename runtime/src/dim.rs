@@ -30,8 +30,6 @@ struct Identity {
     size: AtomicUsize,
     /// The affine indices that this dim must stay inside. Only header dims infer a size.
     fences: Option<Mutex<Vec<Fence>>>,
-    /// The steps and dims of a sum whose values this dim runs over, and which so gives it its size.
-    covered: Box<[(i64, Dim)]>,
 }
 
 /// An affine index, and the length of the axis that it meets. Weak, since its dims hold it.
@@ -55,12 +53,7 @@ impl Dim {
 
     pub(crate) fn make(name: Cow<'static, str>, size: Option<usize>, infers: bool) -> Self {
         let size = AtomicUsize::new(size.map_or(UNSIZED, |size| size.min(UNSIZED - 1)));
-        Self(Arc::new(Identity { name, size, fences: infers.then(Mutex::default), covered: Box::default() }))
-    }
-
-    /// A dim that runs from 0 to the greatest `Σ step × dim`. The steps are positive, and the dims may be sized later.
-    pub(crate) fn covering(terms: &[(i64, Dim)]) -> Self {
-        Self(Arc::new(Identity { name: "window".into(), size: UNSIZED.into(), fences: None, covered: terms.into() }))
+        Self(Arc::new(Identity { name, size, fences: infers.then(Mutex::default) }))
     }
 
     /// A dim that stands for an axis of this size.
@@ -107,10 +100,6 @@ impl Dim {
     #[cold]
     fn resolve_slowly(&self) -> Result<usize> {
         self.settle()?;
-        if !self.0.covered.is_empty() {
-            let reach = |(step, dim): &(i64, Dim)| Ok(dim.resolve()?.saturating_sub(1).saturating_mul(*step as usize));
-            self.bind(self.0.covered.iter().try_fold(1, |size, term| Ok(reach(term)?.saturating_add(size)))?)?;
-        }
         let size = self.size().ok_or_else(|| {
             error!(UnboundDim, "`{self}` has no size; bind it to an axis, or declare it as `{self} = n`")
         })?;

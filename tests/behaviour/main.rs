@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod assignment;
+mod borders;
 mod casts;
 mod compiled;
 mod complex;
@@ -12,6 +13,7 @@ mod dumps;
 mod files;
 mod gpt2;
 mod gradients;
+mod growth;
 mod indexing;
 mod inspection;
 mod limits;

@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use crate::dim::Dim;
 use crate::error::Result;
-use crate::graph::{Kind, Node, NodeMap, Op, Operation, broadcast, rewrite};
+use crate::graph::{Border, Kind, Node, NodeMap, Op, Operation, broadcast, rewrite};
 use crate::tensor::{AffineMap, Levels};
 
 /// The graph over other inputs, which lack the dims `removed` and may lead with some of `added`.
@@ -50,8 +50,12 @@ pub(crate) fn rebatch(
         let source = &old.inputs[0].levels;
         new = new.with(|data| {
             (data.inputs, data.levels) = (inputs, batched(&old.levels));
+            if let Op::Bordered { borders, .. } = &mut data.op {
+                let kept = (0..source.rank()).filter(|&axis| moved(source, axis).is_some()).map(|axis| borders[axis]);
+                *borders = std::iter::repeat_n(Border::Fail, batch.len()).chain(kept).collect();
+            }
             match &mut data.op {
-                Op::View { map, .. } => {
+                Op::View { map, .. } | Op::Bordered { map, .. } => {
                     let mut new = AffineMap::from_axes(0..batch.len());
                     new.offsets.extend(
                         (0..source.rank()).filter(|&axis| moved(source, axis).is_some()).map(|axis| map.offsets[axis]),

@@ -53,18 +53,35 @@ impl Formula {
 
     /// Along `into`: `before` entries of `fill`, then the values along `own`, then `fill` to the end.
     pub fn padded(&self, own: &Dim, into: &Dim, before: usize, fill: f64) -> Self {
-        let values = self.expand(std::slice::from_ref(own));
-        let axis = values.axes(std::slice::from_ref(own))[0];
-        let along = |dim: Dim| {
-            let mut levels = values.levels.clone();
-            levels.dims[axis] = dim;
-            levels
+        let filling = |len: usize| (Self::number(fill, self.dtype), Dim::fresh(len));
+        let parts = [filling(before), (self.clone(), own.clone()), filling(into.len() - before - own.len())];
+        Self::joined(&parts, into).into_node().with(|data| data.is_inner = self.is_inner).into()
+    }
+
+    /// Parts of one type, each along a dim of its own, end to end along `into`. They have dims alone, or one shape.
+    pub fn joined(parts: &[(Self, Dim)], into: &Dim) -> Self {
+        let mut levels = Levels::default();
+        // The part with the most axes knows their order best.
+        let fullest = parts.iter().rev().max_by_key(|(values, _)| values.levels.rank());
+        for (values, own) in fullest.into_iter().chain(parts) {
+            if !values.has(own) {
+                levels.include(into);
+            }
+            for dim in &values.levels.dims {
+                levels.include(if dim == own { into } else { dim });
+            }
+            if values.levels.shape.len() > levels.shape.len() {
+                levels.shape.clone_from(&values.levels.shape);
+            }
+        }
+        let axis = levels.include(into);
+        let spread = |(values, own): &(Self, Dim)| {
+            let mut levels = levels.clone();
+            levels.dims[axis] = own.clone();
+            values.spread(&levels).node()
         };
-        let filling = |len: usize| Self::number(fill, self.dtype).spread(&along(Dim::fresh(len))).node();
-        let inputs = Inputs::from_iter([filling(before), values.node(), filling(into.len() - before - own.len())]);
-        let mut data = NodeData::new(Op::Concat { axis }, inputs, along(into.clone()), self.dtype);
-        data.is_inner = self.is_inner;
-        Node::from(data).into()
+        let inputs: Inputs = parts.iter().map(spread).collect();
+        Self::primitive(Op::Concat { axis }, inputs, levels, parts[0].0.dtype)
     }
 
     /// The values `by` places later along `dim`, with `fill` before them.

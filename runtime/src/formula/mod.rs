@@ -3,6 +3,7 @@
 //! Whole operations and their derivatives are written in these.
 
 mod axes;
+pub(crate) mod borders;
 pub(crate) mod complex;
 pub(crate) mod statistics;
 mod value;

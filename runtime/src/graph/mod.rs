@@ -1,5 +1,6 @@
 //! The expression graph. As it is built, it holds the maths as written; `rounding` leaves only primitives.
 
+mod borders;
 mod node;
 mod operation;
 mod primitive;
@@ -11,6 +12,7 @@ mod views;
 mod walk;
 mod written;
 
+pub(crate) use borders::{Border, Borders, Bounds, Stretch, bounds_of, volume_within, without_borders};
 pub(crate) use node::{FrameId, Hook, Identity, Inputs, Leaf, Node, NodeData, Op, Owner, only};
 pub(crate) use operation::{Context, Kind, Operation, Reading, ScalePart, Spared, Statistic};
 pub(crate) use primitive::{AxisList, Check, Combine, Draws, Fold, Origin, Role, Round, Update};

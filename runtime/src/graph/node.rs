@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
+use super::borders::Borders;
 use super::operation::{Kind, Operation};
 use super::primitive::{AxisList, Check, Combine, Draws, Fold, Round, Update};
 use super::table::Elementwise;
@@ -68,6 +69,12 @@ pub(crate) enum Op {
     View {
         map: AffineMap,
         /// The line to blame if it reaches outside the input; `None` if it cannot.
+        site: Option<Site>,
+    },
+    /// As a view, which may leave the input along the axes that have a border. Those are not empty.
+    Bordered {
+        map: AffineMap,
+        borders: Borders,
         site: Option<Site>,
     },
     /// The input, with its positional axes regrouped in row-major order.

@@ -46,6 +46,7 @@ fn write_op(f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Result {
         Op::Index => f.write_str("index"),
         Op::Random(_) => f.write_str("random"),
         Op::View { map, .. } => write!(f, "view {map}"),
+        Op::Bordered { map, borders, .. } => write!(f, "view {map} with borders {borders:?}"),
         Op::Reshape => f.write_str("reshape"),
         Op::Alias(_) => f.write_str("alias"),
         Op::Gather => f.write_str("gather"),

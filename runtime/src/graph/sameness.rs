@@ -24,6 +24,9 @@ fn within(a: &Node, b: &Node, budget: &mut usize) -> bool {
         (Op::Leaf(a), Op::Leaf(b)) => (a.address, &a.strides) == (b.address, &b.strides),
         (Op::Number(a), Op::Number(b)) => a == b,
         (Op::View { map: a, .. }, Op::View { map: b, .. }) => a == b,
+        (Op::Bordered { map: a, borders: own, .. }, Op::Bordered { map: b, borders: other, .. }) => {
+            (a, own) == (b, other)
+        }
         (Op::Index, Op::Index) | (Op::Reshape, Op::Reshape) | (Op::Cast, Op::Cast) => true,
         (Op::Check { .. }, Op::Check { .. }) => true,
         (Op::Gather, Op::Gather) => match_alike(a, b),

@@ -1,5 +1,6 @@
 //! What every graph must satisfy. A failure is a fault of the library, and never of its caller.
 
+use super::borders::without_borders;
 use super::node::{Node, Op, gathered_levels};
 use super::operation::Kind;
 use super::table::{Elementwise, Rule};
@@ -84,6 +85,11 @@ fn shapes(node: &Node) -> Result<()> {
         Op::View { map, .. } => {
             map.joins(first.rank(), levels.rank())
                 && (sizes.contains(&0) || map.first_outside(&first_sizes, &sizes).is_none())
+        }
+        Op::Bordered { map, borders, .. } => {
+            map.joins(first.rank(), levels.rank())
+                && borders.len() == first.rank()
+                && (sizes.contains(&0) || without_borders(map, borders).first_outside(&first_sizes, &sizes).is_none())
         }
         Op::Reshape => {
             let count = |sizes: &[usize]| sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size));

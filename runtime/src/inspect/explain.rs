@@ -23,7 +23,7 @@ pub struct Explanation {
 /// One kernel of an [`Explanation`].
 #[derive(Clone, Debug)]
 pub struct PlanStep {
-    /// `map`, `copy`, `reduce`, `scan`, `sort`, `scatter`, `matrix product` or `distances`.
+    /// `map`, `copy`, `reduce`, `scan`, `sort`, `scatter`, `matrix product` or `pairwise reduce`.
     pub kind: &'static str,
     /// The type of its result.
     pub dtype: DType,

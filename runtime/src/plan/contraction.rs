@@ -81,7 +81,7 @@ impl Program {
         let has_lanes = matches!(dtype, DType::F32 | DType::F64) && self.values[product.value].dtype == dtype;
         let is_large = rows.min(columns) >= LEAST_ROUNDED && depth > UNROLLED;
         let mut contraction = Contraction { program: self, dtype, domain };
-        if !has_every_axis || !has_lanes || !is_large || summed & !(a & b) != 0 || !contraction.may_pack(a, b) {
+        if !has_every_axis || !has_lanes || !is_large || summed & !(a & b) != 0 {
             return None;
         }
         let operands = [0, 1].map(|k| (factors[k].clone(), dtype));
@@ -137,7 +137,7 @@ impl Contraction<'_> {
         let [a, b] = [0, 1].map(|k| operands[k].map.target_axes());
         let [rows, columns, depth] = [a & !b, b & !a, a & b & !kept].map(|axes| volume_of(axes, self.domain));
         let is_wide = rows.min(columns) >= LEAST_PAIRED;
-        let suits = (a ^ b) & !kept == 0 && depth > UNROLLED && is_wide && self.may_pack(a, b);
+        let suits = (a ^ b) & !kept == 0 && depth > UNROLLED && is_wide;
         suits.then(|| (self.matrix_product(pairing, [operands[0].clone(), operands[1].clone()], kept), a | b))
     }
 
@@ -155,7 +155,7 @@ impl Contraction<'_> {
         let (matrix, stored) = self.as_stored(matrix);
         let value = &self.program.values[matrix.value];
         let is_in_memory = value.op == Op::Memory && value.dtype == stored && stored.is_float();
-        if !is_large || !is_in_memory || depth > MOST_STREAMED_DEPTH || !self.may_pack(shared, shared) {
+        if !is_large || !is_in_memory || depth > MOST_STREAMED_DEPTH {
             return false;
         }
         let strides = matrix.map.restride(&[1], self.domain.len()).1;
@@ -211,7 +211,7 @@ impl Contraction<'_> {
         let is_a_few_sums = rows * columns < 32.0 && depth > 256.0;
         let is_tiny_complex = self.dtype.is_complex() && rows * columns * depth < 512.0;
         let is_matrix_product = !self.dtype.is_discrete() && narrow > 1.0 && depth > 1.0 && (a ^ b) & summed == 0;
-        if is_matrix_product && !is_a_few_passes && !is_a_few_sums && !is_tiny_complex && self.may_pack(a, b) {
+        if is_matrix_product && !is_a_few_passes && !is_a_few_sums && !is_tiny_complex {
             let conjugate = factors.each_mut().map(|factor| self.take_conjugate(factor));
             return self.matrix_product(Pairing { conjugate, ..Pairing::PRODUCT }, factors, needed);
         }
@@ -230,10 +230,6 @@ impl Contraction<'_> {
             }
             _ => false,
         }
-    }
-
-    fn may_pack(&self, a: AxisSet, b: AxisSet) -> bool {
-        !self.program.frugal || [a, b].iter().all(|&axes| !self.program.is_oversized(volume_of(axes, self.domain)))
     }
 
     fn matrix_product(&mut self, pairing: Pairing, operands: [Edge; 2], needed: AxisSet) -> Edge {

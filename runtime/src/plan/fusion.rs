@@ -1,5 +1,6 @@
 //! Which values are stored. All the others are computed inside the kernels that read them.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::values::{Op, Program, Value, identity, volume};
@@ -10,6 +11,8 @@ use crate::tensor::AffineMap;
 const MAX_DEPTH: usize = 160;
 /// The most distinct places at which a value is recomputed.
 const MAX_READINGS: usize = 24;
+/// The most parts of one array that one kernel writes.
+const MAX_PARTS: usize = 12;
 /// What one more step costs, in operations on one element.
 const STEP_COST: f64 = 2000.0;
 
@@ -26,13 +29,14 @@ struct Reading {
 type Readings = SmallVec<[Reading; 1]>;
 
 /// Marks the stored values, and lists the live ones in order. Results that share a kernel are listed together.
-pub(crate) fn choose_stored(program: &mut Program) -> Vec<SmallVec<[usize; 1]>> {
+/// Those in `unstored` are stored only if they must be.
+pub(crate) fn choose_stored(program: &mut Program, unstored: &[usize]) -> Vec<SmallVec<[usize; 1]>> {
     let costs = fused_costs(&program.values);
     let mut readings = vec![Readings::new(); program.values.len()];
     let mut is_live = vec![false; program.values.len()];
     program.roots.iter().for_each(|&root| is_live[root] = true);
     let mut kernels: Vec<SmallVec<[usize; 1]>> = Vec::new();
-    let mut result_kernels: Vec<usize> = Vec::new();
+    let (families, mut open_kernels) = (families(program), FxHashMap::default());
 
     for id in (0..program.values.len()).rev() {
         if !is_live[id] {
@@ -40,14 +44,17 @@ pub(crate) fn choose_stored(program: &mut Program) -> Vec<SmallVec<[usize; 1]>> 
         }
         let mut own = std::mem::take(&mut readings[id]);
         let value = &program.values[id];
-        let stored =
-            value.stored || matches!(value.op, Op::Pack { .. }) || pays_to_store(program, value, costs[id], &own);
+        let stored = value.stored
+            || matches!(value.op, Op::Pack { .. })
+            || pays_to_store(value, if unstored.contains(&id) { 0.0 } else { costs[id] }, &own);
         if stored && value.op != Op::Memory {
-            // Results of one shape that nothing reads share a kernel, and so their common work.
-            let is_result = value.op == Op::Copy && program.roots.contains(&id);
-            let same_shape = |&kernel: &usize| is_result && program.values[kernels[kernel][0]].shape == value.shape;
-            let kernel = result_kernels.iter().copied().find(same_shape).unwrap_or_else(|| {
-                result_kernels.extend(is_result.then_some(kernels.len()));
+            // Results of one shape, and parts of one array, share a kernel and so their common work.
+            let family =
+                (value.op == Op::Copy).then_some(families[id]).flatten().map(|family| (family, value.shape.clone()));
+            let has_room = |&kernel: &usize| kernels[kernel].len() < MAX_PARTS || families[id] == Some(Family::Results);
+            let kernel = family.as_ref().and_then(|family| open_kernels.get(family).copied()).filter(has_room);
+            let kernel = kernel.unwrap_or_else(|| {
+                open_kernels.extend(family.map(|family| (family, kernels.len())));
                 kernels.push(SmallVec::new());
                 kernels.len() - 1
             });
@@ -74,6 +81,25 @@ pub(crate) fn choose_stored(program: &mut Program) -> Vec<SmallVec<[usize; 1]>> 
     kernels
 }
 
+/// Copies that are all wanted at the same time, and not before.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Family {
+    Results,
+    PartsOf(usize),
+}
+
+fn families(program: &Program) -> Vec<Option<Family>> {
+    let (mut families, mut readers) = (vec![None; program.values.len()], vec![0; program.values.len()]);
+    program.roots.iter().for_each(|&root| families[root] = Some(Family::Results));
+    for (id, memory) in program.values.iter().enumerate().filter(|(_, value)| value.op == Op::Memory) {
+        for part in &memory.inputs {
+            readers[part.value] += 1;
+            families[part.value] = (readers[part.value] == 1).then_some(Family::PartsOf(id));
+        }
+    }
+    families
+}
+
 fn add(readings: &mut Readings, reader: &Reading, map: AffineMap) {
     let is_full = readings.len() > MAX_READINGS;
     match readings.iter_mut().find(|known| known.kernel == reader.kernel && known.map == map) {
@@ -83,13 +109,13 @@ fn add(readings: &mut Readings, reader: &Reading, map: AffineMap) {
     }
 }
 
-fn pays_to_store(program: &Program, value: &Value, cost: f64, readings: &[Reading]) -> bool {
+fn pays_to_store(value: &Value, cost: f64, readings: &[Reading]) -> bool {
     if readings.len() > MAX_READINGS || readings.iter().any(|reading| reading.depth > MAX_DEPTH) {
         return true;
     }
     let (size, visits) = (volume(&value.shape), readings.iter().map(|reading| reading.visits).sum::<f64>());
     let (recomputing, storing) = ((visits - size) * cost, 3.0 * size + STEP_COST);
-    recomputing > storing && !(program.frugal && program.is_oversized(size))
+    recomputing > storing
 }
 
 /// Roughly the vector operations that computing each value from memory takes.

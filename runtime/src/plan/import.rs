@@ -2,13 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::sketch::{Entry, Sketch, word_of};
+use super::layout::{order_in_memory, order_of, wanted_strides};
+use super::padding::Padding;
+use super::sketch::{Entry, Sketch};
 use super::values::{Buffer, Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::format::{Chop, ExactOp};
 use crate::graph::{Combine, Fold, Update};
-use crate::tensor::{AffineMap, Shape, Strides, row_major};
+use crate::tensor::{AffineMap, Shape, Strides, reshaped, row_major, strides_in_order};
 
 /// A node of the sketch, and the edge that reads it.
 struct Imported {
@@ -16,11 +18,13 @@ struct Imported {
     shape: Shape,
 }
 
-pub(crate) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
-    let mut program = Program { frugal, values: Vec::with_capacity(sketch.entries.len() + 2), ..Program::default() };
+pub(crate) fn import(sketch: &Sketch) -> Result<Program> {
+    let mut program = Program { values: Vec::with_capacity(sketch.entries.len() + 2), ..Program::default() };
     let mut nodes: Vec<Imported> = Vec::with_capacity(sketch.entries.len());
     let mut sources = FxHashMap::default();
-    for &Entry { op, dtype, ref shape, ref domain, ref inputs, offset, ref strides } in &sketch.entries {
+    let (mut padding, wanted) = (Padding::of(sketch), wanted_strides(sketch));
+    for (number, entry) in sketch.entries.iter().enumerate() {
+        let &Entry { op, dtype, ref shape, ref domain, ref inputs, offset, ref strides, .. } = entry;
         let inputs: Vec<(&Imported, AffineMap)> =
             inputs.iter().map(|(input, map)| (&nodes[*input], map.clone())).collect();
         let edge = if let Op::Source(slot) = op {
@@ -30,6 +34,12 @@ pub(crate) fn import(sketch: &Sketch, frugal: bool) -> Result<Program> {
             Edge { value: *sources.entry((slot, dtype)).or_insert_with(add), map: flat_map(offset, strides, shape) }
         } else if shape.contains(&0) {
             program.literal(0, dtype)
+        } else if let Some((source, _)) = inputs.first()
+            && let Some(padded) = padding.read(&mut program, (number, entry), (&source.edge, &source.shape))?
+        {
+            padded
+        } else if let Op::Concat { axis } = op {
+            program.concatenated(axis, dtype, shape, &inputs, wanted[number].as_deref())?
         } else {
             program.import(op, dtype, shape, domain, &inputs)?
         };
@@ -65,10 +75,7 @@ impl Program {
         domain: &Shape,
         inputs: &[(&Imported, AffineMap)],
     ) -> Result<Edge> {
-        let is_concat = matches!(op, Op::Concat { .. });
-        let fold = |(input, map): &(&Imported, AffineMap)| {
-            input.edge.through(&without_unit_axes(map.clone(), if is_concat { &input.shape } else { domain }))
-        };
+        let fold = |(input, map): &(&Imported, AffineMap)| input.edge.through(&without_unit_axes(map.clone(), domain));
         let mut edges: Edges = inputs.iter().map(fold).collect();
         Ok(match op {
             Op::Parameter(slot) => {
@@ -78,25 +85,22 @@ impl Program {
             }
             Op::View => edges.remove(0),
             Op::Reshape => {
+                if let Some(view) = self.reshaped_in_place(&edges[0], domain, shape) {
+                    return Ok(view);
+                }
                 let buffer = self.add_array(dtype, shape)?;
                 let part = self.store_at(edges.remove(0), dtype, domain, Home::fixed(buffer, 0, row_major(domain)));
-                self.joined(dtype, buffer, shape, Edges::from_iter([part]))
-            }
-            Op::Concat { axis } => {
-                let (buffer, strides) = (self.add_array(dtype, shape)?, row_major(shape));
-                let (mut parts, mut offset) = (Edges::new(), 0);
-                for (edge, (input, _)) in edges.into_iter().zip(inputs).filter(|(_, input)| input.0.shape[axis] > 0) {
-                    parts.push(self.store_at(edge, dtype, &input.shape, Home::fixed(buffer, offset, strides.clone())));
-                    offset += strides[axis] * input.shape[axis] as isize;
+                Edge {
+                    value: self.add_memory(dtype, buffer, 0, Edges::from_iter([part])),
+                    map: flat_map(0, &row_major(shape), shape),
                 }
-                self.joined(dtype, buffer, shape, parts)
             }
             Op::Round { chop, exact, key } => {
                 let mut operands = self.operands_of(edges.remove(0), exact != ExactOp::Keep);
                 let working = self.values[operands[0].value].dtype.working();
                 let draw_type = if working.is_discrete() { DType::F64 } else { working };
                 operands.extend(self.draw(chop, key, draw_type, domain));
-                let rounded = self.add(op, dtype, shape, domain, operands);
+                let rounded = self.add_once(op, dtype, shape, domain, operands);
                 if !chop.flips() {
                     return Ok(rounded);
                 }
@@ -147,18 +151,45 @@ impl Program {
                 self.scatter_targets.push((scatter.value, without_unit_axes(inputs[0].1.clone(), domain)));
                 scatter
             }
-            _ => self.add(op, dtype, shape, domain, edges),
+            _ => self.add_once(op, dtype, shape, domain, edges),
         })
     }
 
-    /// A small whole number.
-    fn literal(&mut self, number: u8, dtype: DType) -> Edge {
-        let bits = if dtype.is_discrete() { number.into() } else { f64::from(number).to_bits() };
-        self.add(Op::Literal(word_of(bits, dtype.real())), dtype, &[], &[], Edges::new())
+    /// `edge` regrouped from `old` to `new`, if it reads memory that lies so already.
+    fn reshaped_in_place(&self, edge: &Edge, old: &[usize], new: &[usize]) -> Option<Edge> {
+        if self.values[edge.value].op != Op::Memory {
+            return None;
+        }
+        let (offset, strides) = edge.map.restride(&[1], old.len());
+        Some(Edge { value: edge.value, map: flat_map(offset, &reshaped(old, &strides, new)?, new) })
     }
 
-    fn joined(&mut self, dtype: DType, buffer: Buffer, shape: &Shape, parts: Edges) -> Edge {
-        Edge { value: self.add_memory(dtype, buffer, 0, parts), map: flat_map(0, &row_major(shape), shape) }
+    /// The inputs end to end, in the order of the `wanted` strides, or else of the longest input.
+    fn concatenated(
+        &mut self,
+        axis: usize,
+        dtype: DType,
+        shape: &Shape,
+        inputs: &[(&Imported, AffineMap)],
+        wanted: Option<&[isize]>,
+    ) -> Result<Edge> {
+        let inputs = || inputs.iter().map(|(input, _)| *input).filter(|input| input.shape[axis] > 0);
+        let edge_of = |input: &Imported| input.edge.through(&identity(&input.shape));
+        let longest = inputs().rev().max_by_key(|input| input.shape[axis]).map(edge_of);
+        let own_order = longest.map(|edge| order_in_memory(self, &edge, shape.len())).unwrap_or_default();
+        let (buffer, strides) =
+            (self.add_array(dtype, shape)?, strides_in_order(shape, &wanted.map_or(own_order, order_of)));
+        let (mut parts, mut offset) = (Edges::new(), 0);
+        for input in inputs() {
+            parts.push(self.store_at(
+                edge_of(input),
+                dtype,
+                &input.shape,
+                Home::fixed(buffer, offset, strides.clone()),
+            ));
+            offset += strides[axis] * input.shape[axis] as isize;
+        }
+        Ok(Edge { value: self.add_memory(dtype, buffer, 0, parts), map: flat_map(0, &strides, shape) })
     }
 
     fn draw(&mut self, chop: Chop, key: u32, dtype: DType, shape: &[usize]) -> Option<Edge> {

@@ -14,7 +14,7 @@ impl Program {
         let (shape, reduced) = domain.split_at(kept);
         if volume(reduced) > UNROLLED {
             let op = Op::Reduce { fold: Fold::Free(combine), key: 0 };
-            return self.add(op, dtype, shape, domain, Edges::from_iter([edge]));
+            return self.add_once(op, dtype, shape, domain, Edges::from_iter([edge]));
         }
         let op = Op::Map(match combine {
             Combine::Sum => Elementwise::Add,
@@ -29,7 +29,8 @@ impl Program {
             map.offsets.extend(position.map(|index| index as i64));
             edge.through(&map)
         };
-        (1..volume(reduced) as usize)
-            .fold(entry(0), |total, number| self.add(op, dtype, shape, shape, Edges::from_buf([total, entry(number)])))
+        (1..volume(reduced) as usize).fold(entry(0), |total, number| {
+            self.add_once(op, dtype, shape, shape, Edges::from_buf([total, entry(number)]))
+        })
     }
 }

@@ -4,10 +4,10 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::values::Op;
+use super::values::{Op, word_of};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{self, Draws, Node, visit};
+use crate::graph::{self, Borders, Draws, Node, visit};
 use crate::limits::check_rank;
 use crate::tensor::{AffineMap, Levels, Shape, Strides};
 
@@ -32,6 +32,8 @@ pub(crate) struct Entry {
     /// Those of a source, in elements.
     pub offset: isize,
     pub strides: Strides,
+    /// Those of a view that may leave its input.
+    pub borders: Borders,
 }
 
 impl Sketch {
@@ -61,6 +63,11 @@ impl Sketch {
                 inputs,
                 offset,
                 strides,
+                borders: if let graph::Op::Bordered { borders, .. } = &node.op {
+                    borders.clone()
+                } else {
+                    Borders::new()
+                },
             });
             Ok(sketch.entries.len() - 1)
         })?;
@@ -87,7 +94,7 @@ impl Sketch {
             Graph::Number(bits) => Op::Literal(word_of(bits, node.dtype)),
             Graph::Index => Op::Index,
             Graph::Random(draws) => Op::Random { key: self.key(draws), stream: 0 },
-            Graph::View { .. } | Graph::Alias(_) => Op::View,
+            Graph::View { .. } | Graph::Bordered { .. } | Graph::Alias(_) => Op::View,
             Graph::Reshape => Op::Reshape,
             Graph::Gather => Op::Gather,
             Graph::Check { check, number, .. } => Op::Check(check, number),
@@ -113,7 +120,7 @@ impl Sketch {
 fn reads_of(node: &Node) -> Result<(Shape, SmallVec<[AffineMap; 2]>)> {
     use graph::Op as Graph;
     Ok(match &node.op {
-        Graph::View { map, .. } => (node.levels.sizes()?, smallvec![map.clone()]),
+        Graph::View { map, .. } | Graph::Bordered { map, .. } => (node.levels.sizes()?, smallvec![map.clone()]),
         Graph::Reduce { axes, .. } => {
             let sizes = node.inputs[0].levels.sizes()?;
             let kept = (0..sizes.len()).filter(|axis| !axes.contains(axis));
@@ -141,12 +148,4 @@ fn picking(node: &Node, looped: &Levels, picked: usize) -> Result<(Shape, SmallV
     whole.shape.extend_from_slice(&indexed.shape[indexed.shape.len() - picked..]);
     let others = node.inputs[1..].iter().map(|input| input.levels.matched_to(looped));
     Ok((whole.sizes()?, [indexed.matched_to(&whole)].into_iter().chain(others).collect()))
-}
-
-/// A word whose first bytes are the number in the lane type of `dtype`.
-pub(crate) fn word_of(bits: u64, dtype: DType) -> u64 {
-    match dtype.working() {
-        DType::F32 => u64::from((f64::from_bits(bits) as f32).to_bits()) * 0x1_0000_0001,
-        _ => bits,
-    }
 }

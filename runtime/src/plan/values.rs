@@ -1,5 +1,8 @@
 //! The planner's form of a graph: numbered values, whose edges hold what views there were.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::dtype::DType;
@@ -186,6 +189,7 @@ impl Edge {
 
 pub(crate) type Edges = SmallVec<[Edge; 2]>;
 
+#[derive(Clone)]
 pub(crate) struct Value {
     pub op: Op,
     pub dtype: DType,
@@ -238,8 +242,16 @@ pub(crate) struct Program {
     pub scatter_targets: Vec<(usize, AffineMap)>,
     /// The elements of the largest source or root.
     pub largest: f64,
-    /// Whether to store no elementwise value that is oversized.
-    pub frugal: bool,
+    /// Values by a hash of what they compute, while they are being added.
+    pub(super) known: FxHashMap<u64, usize>,
+}
+
+/// A word whose first bytes are the number in the lane type of `dtype`.
+pub(crate) fn word_of(bits: u64, dtype: DType) -> u64 {
+    match dtype.working() {
+        DType::F32 => u64::from((f64::from_bits(bits) as f32).to_bits()) * 0x1_0000_0001,
+        _ => bits,
+    }
 }
 
 /// A count of elements, which may be far past any integer for a value that is never stored.
@@ -272,6 +284,25 @@ impl Program {
         let map = identity(&shape);
         self.values.push(Value { op, dtype, shape, domain, inputs, stored: !op.is_elementwise(), home: None });
         Edge { value: self.values.len() - 1, map }
+    }
+
+    /// As `add`, unless the same value is there already.
+    pub fn add_once(&mut self, op: Op, dtype: DType, shape: &[usize], domain: &[usize], inputs: Edges) -> Edge {
+        let hash = FxBuildHasher.hash_one((op, dtype, shape, domain, &inputs));
+        let is_same = |own: &Value| {
+            (own.op, own.dtype, &own.shape[..], &own.domain[..], &own.inputs) == (op, dtype, shape, domain, &inputs)
+        };
+        if let Some(&value) = self.known.get(&hash).filter(|&&id| is_same(&self.values[id])) {
+            return Edge { value, map: identity(shape) };
+        }
+        self.known.insert(hash, self.values.len());
+        self.add(op, dtype, shape, domain, inputs)
+    }
+
+    /// A small whole number.
+    pub fn literal(&mut self, number: u8, dtype: DType) -> Edge {
+        let bits = if dtype.is_discrete() { number.into() } else { f64::from(number).to_bits() };
+        self.add_once(Op::Literal(word_of(bits, dtype.real())), dtype, &[], &[], Edges::new())
     }
 
     /// The edges to the operands of what `edge` reads if `opened`, and otherwise `edge` itself.
@@ -323,5 +354,10 @@ impl Program {
     /// Whether a temporary of this many elements is out of proportion to the job's inputs and outputs.
     pub fn is_oversized(&self, elements: f64) -> bool {
         elements > (2.0 * self.largest).max(f64::from(1 << 20))
+    }
+
+    /// Whether it is so far out that computing it twice is better than keeping it.
+    pub fn is_inflated(&self, elements: f64) -> bool {
+        self.is_oversized(elements) && elements > 12.0 * self.largest
     }
 }

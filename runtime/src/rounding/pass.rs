@@ -6,6 +6,7 @@ use super::step::{Caution, Lowered, Step};
 use super::sums::{Along, Summand};
 use super::{elementwise, masks, moves, scaled, statistics, sums};
 use crate::error::Result;
+use crate::formula::borders::{gathered, is_better_gathered};
 use crate::formula::{Formula, complex};
 use crate::graph::{Combine, Elementwise, Inputs, Kind, Node, NodeMap, Op, Rule, in_order};
 
@@ -25,7 +26,10 @@ pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<Vec<Node>> {
         let formula = match node.written() {
             Some(_) if lowered.absorbed.contains(node) => continue,
             Some(operation) => open(&lowered.step(node, operation)).spread(&node.levels),
-            None => relinked(node, node.inputs.iter().map(|input| lowered.of(input)).collect()),
+            None => {
+                let primitive = relinked(node, node.inputs.iter().map(|input| lowered.of(input)).collect());
+                if is_better_gathered(node)? { gathered(primitive.into_node())?.into() } else { primitive }
+            }
         };
         debug_assert_eq!(formula.dtype, node.dtype, "the type of an opened operation");
         lowered.nodes.insert(node.id(), formula);
@@ -43,7 +47,7 @@ fn relinked(node: &Node, inputs: Vec<Formula>) -> Formula {
         Op::Map(op) if first.dtype.is_complex() && complex::is_function(op) => {
             return complex::function(op, &inputs).spread(&node.levels);
         }
-        Op::View { .. } | Op::Reshape | Op::Gather | Op::Map(Re | Im) => first.marks.rounded,
+        Op::View { .. } | Op::Bordered { .. } | Op::Reshape | Op::Gather | Op::Map(Re | Im) => first.marks.rounded,
         Op::Map(Conj) => first.marks.rounded.filter(|chop| chop.format().has_negative_zero()),
         _ => node.marks.rounded,
     };

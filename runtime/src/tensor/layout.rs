@@ -19,6 +19,14 @@ pub(crate) fn row_major(sizes: &[usize]) -> Strides {
     strides
 }
 
+/// Strides over `shape` under which `order` lists the axes from slowest to fastest.
+pub(crate) fn strides_in_order(shape: &[usize], order: &[usize]) -> Strides {
+    let mut strides = Strides::from_elem(0, shape.len());
+    let sizes: SmallVec<[usize; 4]> = order.iter().map(|&axis| shape[axis]).collect();
+    order.iter().zip(row_major(&sizes)).for_each(|(&axis, stride)| strides[axis] = stride);
+    strides
+}
+
 pub(crate) fn is_row_major(sizes: &[usize], strides: &[isize]) -> bool {
     sizes.contains(&0) || row_major(sizes).iter().zip(strides).zip(sizes).all(|((a, b), &size)| size == 1 || a == b)
 }

@@ -7,7 +7,9 @@ mod storage;
 
 use std::sync::Arc;
 
-pub(crate) use layout::{AffineMap, Strides, is_one_to_one, is_row_major, reach, reshaped, row_major};
+pub(crate) use layout::{
+    AffineMap, Strides, is_one_to_one, is_row_major, reach, reshaped, row_major, strides_in_order,
+};
 pub use levels::IntoShape;
 pub(crate) use levels::{Dims, Levels, Shape, bind_pack, from_either_end, joined};
 pub(crate) use storage::{Block, Storage, vec_with_capacity};

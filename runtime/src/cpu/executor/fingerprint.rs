@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use super::bindings::{Bindings, Slot};
 use super::request::Request;
 use crate::error::{Result, error};
-use crate::graph::{Node, Op, visit};
+use crate::graph::{Node, Op, visit, without_borders};
 use crate::precision::Settings;
 use crate::tensor::{AffineMap, Levels};
 
@@ -114,6 +114,13 @@ impl Fingerprint {
                     check_bounds(map, &node.levels, &node.inputs[0].levels).map_err(|error| error.at(site))?;
                 }
                 map.hash(self);
+            }
+            Op::Bordered { map, borders, site } => {
+                if let Some(site) = site {
+                    let inside = without_borders(map, borders);
+                    check_bounds(&inside, &node.levels, &node.inputs[0].levels).map_err(|error| error.at(site))?;
+                }
+                (map, borders).hash(self);
             }
             Op::Random(draws) => draws.stream.hash(self),
             Op::Check { check, .. } => check.hash(self),

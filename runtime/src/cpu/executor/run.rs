@@ -83,15 +83,23 @@ impl Context<'_> {
         }
         let count: usize = group.blocks.iter().product();
         let cycles = group.tasks.iter().map(|task| task.cost).sum::<f64>() * count as f64;
-        let is_one_of_many = count >= 2 * rayon::current_num_threads();
-        for_each_range(count, cycles, |blocks| {
+        let (&Group { turns, parts, .. }, runs) = (group, count / group.turns * group.parts);
+        let is_one_of_many = runs >= 2 * rayon::current_num_threads();
+        for_each_range(runs, cycles, |runs| {
             let local = Scratch::new(group.local_bytes)?;
-            blocks.into_iter().try_for_each(|number| {
-                let indices = unravel(number, group.blocks.iter().copied());
-                let is_short = indices.last().map(|index| index + 1) == group.blocks.last().copied();
-                let tasks = group.short_tasks.as_ref().filter(|_| is_short).unwrap_or(&group.tasks);
-                run_all(tasks, Position { indices: &indices, local: local.address(), is_one_of_many })
-            })
+            for run in runs {
+                let (first, part) = (run / parts * turns, run % parts);
+                for number in first + part * turns / parts..first + (part + 1) * turns / parts {
+                    let mut indices = unravel(number, group.blocks.iter().copied());
+                    let is_short = indices.last().map(|index| index + 1) == group.blocks.last().copied();
+                    let tasks = group.short_tasks.as_ref().filter(|_| is_short).unwrap_or(&group.tasks);
+                    if turns > 1 {
+                        indices.insert(0, part);
+                    }
+                    run_all(tasks, Position { indices: &indices, local: local.address(), is_one_of_many })?;
+                }
+            }
+            Ok(())
         })
     }
 

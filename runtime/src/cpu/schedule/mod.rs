@@ -1,7 +1,7 @@
 //! How this CPU runs a plan: row blocks, loops, tiles and code.
 
+mod blocks;
 mod code;
-mod groups;
 mod loops;
 mod lower;
 mod lower_map;
@@ -20,6 +20,7 @@ mod tasks;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod verify;
 
 pub(crate) use nest::{Loop, Nest, TileSide, Totals};

@@ -3,15 +3,15 @@
 use std::fmt::Display;
 use std::sync::LazyLock;
 
-use super::groups::{self, Block};
-use super::placement::largest_temporary;
+use super::blocks::{self, Block};
 use super::tasks::{self, Plan};
+use super::thrift::{Thrift, within_memory};
 use super::{steps, streaming, verify};
 use crate::error::Result;
 use crate::format::Chop;
 use crate::graph::{self, Draws, Listing, Node};
 use crate::plan::values::Program;
-use crate::plan::{self, Extents, Sketch, choose_stored, import};
+use crate::plan::{self, Extents, Sketch, choose_stored, import, recompute_late_reads};
 use crate::rounding::{self, Caution};
 
 /// Whether each form is printed to stderr.
@@ -40,27 +40,23 @@ pub(crate) fn compile(
 
     let sketch = Sketch::new(&primitives, destination, parameters)?;
     let check_program = |pass, program: &Program| check(pass, program, || plan::verify(program, &Extents::of(&sketch)));
-    let arrange = |frugal: bool| -> Result<(Program, Vec<Block>)> {
-        let mut program = import(&sketch, frugal)?;
-        check_program(if frugal { "frugal import" } else { "import" }, &program);
+    let arrange = |thrift: &Thrift| -> Result<(Program, Vec<Block>)> {
+        let mut program = import(&sketch)?;
+        check_program("import", &program);
 
-        let stored = choose_stored(&mut program);
+        if thrift.recomputes {
+            recompute_late_reads(&mut program);
+            check_program("recomputing", &program);
+        }
+        let stored = choose_stored(&mut program, &thrift.unstored);
         check_program("fusion", &program);
 
         let steps = steps::make(&mut program, &stored)?;
-        let blocks = groups::form(&mut program, steps);
+        let blocks = blocks::form(&mut program, steps);
         check_program("layout", &program);
         Ok((program, blocks))
     };
-    // Storing a large intermediate pays if row blocks then keep it small. If not, plan again without.
-    let (mut program, mut blocks) = arrange(false)?;
-    let largest = largest_temporary(&program, &blocks);
-    if program.is_oversized(largest)
-        && let Ok((frugal, its_blocks)) = arrange(true)
-        && largest_temporary(&frugal, &its_blocks) < largest
-    {
-        (program, blocks) = (frugal, its_blocks);
-    }
+    let (program, blocks) = within_memory(arrange)?;
 
     let mut plan = tasks::compile(&program, &blocks)?;
     streaming::mark(&mut plan);

@@ -1,12 +1,12 @@
 //! Which memory each stored value gets.
 
-use super::groups::Block;
+use super::blocks::Block;
 use super::operand::Allocation;
 use super::terms::{Access, Place};
 use crate::error::Result;
 use crate::limits::element_count;
 use crate::plan::Buffer;
-use crate::plan::values::{Program, volume};
+use crate::plan::values::Program;
 
 /// Temporaries up to this size share one allocation, up to sixteen times that in all.
 const ARENA_ENTRY: usize = 2048;
@@ -34,12 +34,13 @@ fn locals(program: &Program, blocks: &[Block]) -> Vec<Option<Allocation>> {
     allocations
 }
 
-/// The elements of the largest temporary that is stored whole.
-pub(super) fn largest_temporary(program: &Program, blocks: &[Block]) -> f64 {
-    let whole = program.values.iter().zip(locals(program, blocks)).filter(|(value, local)| {
-        local.is_none() && value.home.as_ref().is_some_and(|home| home.buffer == Buffer::Temporary)
-    });
-    whole.map(|(value, _)| volume(&value.shape)).fold(0.0, f64::max)
+/// The temporaries that are stored whole.
+pub(super) fn whole_temporaries(program: &Program, blocks: &[Block]) -> Vec<usize> {
+    let locals = locals(program, blocks);
+    let is_whole = |&id: &usize| {
+        locals[id].is_none() && program.values[id].home.as_ref().is_some_and(|home| home.buffer == Buffer::Temporary)
+    };
+    (0..program.values.len()).filter(is_whole).collect()
 }
 
 impl Placement {

@@ -14,6 +14,9 @@ impl fmt::Display for Plan {
             if !group.blocks.is_empty() {
                 write!(f, ", blocks {:?}, local bytes {}", group.blocks, group.local_bytes)?;
             }
+            if group.turns > 1 {
+                write!(f, ", {} turns in {} parts", group.turns, group.parts)?;
+            }
             writeln!(f)?;
             for (kind, tasks) in
                 [("task", &group.tasks[..]), ("short task", group.short_tasks.as_deref().unwrap_or(&[]))]

@@ -13,7 +13,7 @@ use crate::limits::element_count;
 use crate::plan::Buffer;
 use crate::plan::order::{AxisSet, first_axes, members, volume_of};
 use crate::plan::values::{Edge, Edges, Home, Op, Program, flat_map, identity, volume, without_unit_axes};
-use crate::tensor::{AffineMap, Shape, Strides, reshaped, row_major};
+use crate::tensor::{AffineMap, Shape, Strides, reshaped, row_major, strides_in_order};
 
 pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Result<Vec<Step>> {
     let mut steps = Vec::with_capacity(stored.len());
@@ -76,16 +76,14 @@ fn picked_first(target: &AffineMap, looped: usize) -> Shape {
     order
 }
 
-/// Strides over `shape` under which `order` lists the axes from slowest to fastest.
-pub(super) fn strides_in_order(shape: &[usize], order: &[usize]) -> Strides {
-    let mut strides = Strides::from_elem(0, shape.len());
-    let sizes: Shape = order.iter().map(|&axis| shape[axis]).collect();
-    order.iter().zip(row_major(&sizes)).for_each(|(&axis, stride)| strides[axis] = stride);
-    strides
-}
-
 impl Program {
-    fn kernel_step(&self, value: usize, domain: &[usize], folded: AxisSet, lower: impl FnOnce(&mut Lowering)) -> Step {
+    pub(super) fn kernel_step(
+        &self,
+        value: usize,
+        domain: &[usize],
+        folded: AxisSet,
+        lower: impl FnOnce(&mut Lowering),
+    ) -> Step {
         let mut lowering = Lowering::new(self, domain);
         lower(&mut lowering);
         Step { value, domain: domain.into(), folded, kernel: lowering.kernel, is_kernel: true }

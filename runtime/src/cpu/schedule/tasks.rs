@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::groups::Block;
+use super::blocks::{Block, OwnAxes};
 use super::nest::{self, Nest};
 use super::operand::{Allocation, Operand};
 use super::placement::{Placement, WORD};
@@ -33,6 +33,10 @@ pub(crate) struct Plan {
 pub(crate) struct Group {
     /// The number of blocks along each axis.
     pub blocks: Shape,
+    /// How many blocks in a row add to the same results. If there are several, they run in this many parts, each on
+    /// one thread, and an operand's first shift is that from one part to the next.
+    pub turns: usize,
+    pub parts: usize,
     pub tasks: Vec<Task>,
     /// The tasks for the short blocks at the end of the last axis, if there are any.
     pub short_tasks: Option<Vec<Task>>,
@@ -92,13 +96,14 @@ pub(super) fn compile(program: &Program, blocks: &[Block]) -> Result<Plan> {
 fn group(program: &Program, placement: &mut Placement, block: &Block) -> Group {
     let blocks: Shape = block.axes.iter().map(|(size, extent)| size.div_ceil(*extent)).collect();
     let mut tasks = |last_extent: Option<usize>| {
-        let task = |(step, axes): &(Step, Shape)| {
-            let cuts: Vec<(usize, usize)> =
-                axes.iter().zip(&block.axes).map(|(&axis, &(_, extent))| (axis, extent)).collect();
+        let task = |(step, axes): &(Step, OwnAxes)| {
             let mut domain = step.domain.clone();
-            cuts.iter().for_each(|&(axis, extent)| domain[axis] = extent);
-            axes.last().zip(last_extent).into_iter().for_each(|(&axis, extent)| domain[axis] = extent);
-            task(program, placement, step, domain, &cuts)
+            for (number, (axis, &(_, extent))) in axes.iter().zip(&block.axes).enumerate() {
+                if let Some(axis) = axis {
+                    domain[*axis] = last_extent.filter(|_| number + 1 == axes.len()).unwrap_or(extent);
+                }
+            }
+            task(program, placement, step, domain, (block, axes))
         };
         block.members.iter().map(task).collect()
     };
@@ -107,13 +112,21 @@ fn group(program: &Program, placement: &mut Placement, block: &Block) -> Group {
         tasks: tasks(None),
         short_tasks: short_extent.map(|extent| tasks(Some(extent))),
         blocks,
+        turns: block.turns,
+        parts: block.parts,
         local_bytes: block.local_bytes,
         allocated: SmallVec::new(),
         freed: SmallVec::new(),
     }
 }
 
-fn task(program: &Program, placement: &mut Placement, step: &Step, domain: Shape, cuts: &[(usize, usize)]) -> Task {
+fn task(
+    program: &Program,
+    placement: &mut Placement,
+    step: &Step,
+    domain: Shape,
+    (block, axes): (&Block, &OwnAxes),
+) -> Task {
     let (mut operands, mut strides) = (Vec::new(), Vec::new());
     let first_literal = placement.literals.len();
     placement.literals.extend(&step.kernel.terms.literals);
@@ -126,13 +139,22 @@ fn task(program: &Program, placement: &mut Placement, step: &Step, domain: Shape
         };
         let offset = offset.wrapping_mul(size as isize) + (WORD * word + access.part.unwrap_or(0) * size / 2) as isize;
         let own: Strides = own.iter().map(|stride| stride.wrapping_mul(size as isize)).collect();
-        let shift = |&(axis, extent): &(usize, usize)| {
-            if matches!(buffer, Allocation::Local(_)) { 0 } else { own[axis].wrapping_mul(extent as isize) }
+        let shift = |(axis, &(_, extent)): (&Option<usize>, &(usize, usize))| match (axis, buffer) {
+            (None, _) | (_, Allocation::Local(_)) => 0,
+            (&Some(axis), _) => own[axis].wrapping_mul(extent as isize),
+        };
+        let part_shift = match access.place {
+            Place::Value(id) if block.totals.contains(&id) => (volume(&step.domain) * size as f64) as isize,
+            _ => 0,
         };
         let visited = domain.iter().zip(&own).filter(|(_, stride)| **stride != 0).map(|(&size, _)| size as f64);
         let (low, high) = reach(&domain, &own);
         let elements = visited.product::<f64>().min((high - low) as f64 / size as f64 + 1.0);
-        let shifts = cuts.iter().map(shift).collect();
+        let shifts = (block.turns > 1)
+            .then_some(part_shift)
+            .into_iter()
+            .chain(axes.iter().zip(&block.axes).map(shift))
+            .collect();
         operands.push(Operand { buffer, offset, shifts, size, elements, writes: access.writes });
         strides.push(own);
     }

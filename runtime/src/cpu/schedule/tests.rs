@@ -53,7 +53,7 @@ fn assert_rejected(verdict: Result<()>, text: &str) {
 
 fn program_of(root: Node) -> (Program, Extents) {
     let sketch = Sketch::new(&[root], None, 0).unwrap();
-    (import(&sketch, false).unwrap(), Extents::of(&sketch))
+    (import(&sketch).unwrap(), Extents::of(&sketch))
 }
 
 fn plan_of(root: &Node) -> Plan {

@@ -76,6 +76,9 @@ impl Verifier<'_> {
     fn group(&self, group: &Group) -> Result<()> {
         // The first index and the number of blocks along each axis, for the full blocks and for the short ones.
         let mut full: Vec<(usize, usize)> = group.blocks.iter().map(|&count| (0, count)).collect();
+        if group.turns > 1 {
+            full.insert(0, (0, group.parts));
+        }
         let mut short = full.clone();
         if let (Some(_), Some(full), Some(short)) = (&group.short_tasks, full.last_mut(), short.last_mut()) {
             full.1 -= 1;

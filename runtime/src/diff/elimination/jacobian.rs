@@ -14,6 +14,7 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, blaming, ensure, error};
 use crate::expr::{Expr, Math, Structure, settle};
+use crate::formula::borders::with_gathers;
 use crate::graph::{Context, FrameId, Identity, Node, NodeData};
 use crate::sparse::SparseTensor;
 use crate::tensor::{Shape, Strides, Tensor};
@@ -71,7 +72,11 @@ impl Jacobian {
         elimination: Elimination,
     ) -> Result<Self> {
         let context = Context::here(Location::caller());
-        blaming(|| Self::of(&Trace::of_variables(function, inputs)?, &elimination, context))
+        blaming(|| {
+            let mut trace = Trace::of_variables(function, inputs)?;
+            trace.outputs = with_gathers(&trace.outputs)?;
+            Self::of(&trace, &elimination, context)
+        })
     }
 
     fn of(trace: &Trace, elimination: &Elimination, context: Context) -> Result<Self> {

@@ -68,15 +68,25 @@ impl Gradient {
                 (self, other) = (self.untied(axis, batch), other.untied(axis, batch));
             }
         }
-        let Self { axes, values, mask } = other;
-        let renamed = |values: Formula| {
-            let name = |dim: &Dim| axes.iter().position(|own| own == dim).map_or(dim, |axis| &self.axes[axis]).clone();
-            let levels = Levels { dims: values.levels.dims.iter().map(name).collect(), ..Levels::default() };
-            if levels == values.levels { values } else { values.viewed(AffineMap::from_axes(0..levels.rank()), levels) }
-        };
-        let values = arithmetic.finish(arithmetic.map(Elementwise::Add, &[&self.values, &renamed(values)]));
-        let mask = self.mask.as_ref().zip(mask).map(|(own, other)| own | renamed(other));
+        let other = other.renamed(&self.axes);
+        let values = arithmetic.finish(arithmetic.map(Elementwise::Add, &[&self.values, &other.values]));
+        let mask = self.mask.zip(other.mask).map(|(own, other)| own | other);
         Self { values, mask, axes: self.axes }
+    }
+
+    /// With other names for its axes.
+    pub fn renamed(self, axes: &[Dim]) -> Self {
+        let old = self.axes.clone();
+        let name = |dim: &Dim| old.iter().position(|own| own == dim).map_or(dim, |axis| &axes[axis]).clone();
+        let renamed = |values: &Formula| {
+            let levels = Levels { dims: values.levels.dims.iter().map(name).collect(), ..Levels::default() };
+            if levels == values.levels {
+                values.clone()
+            } else {
+                values.viewed(AffineMap::from_axes(0..levels.rank()), levels)
+            }
+        };
+        Self { axes: axes.to_vec(), ..self.moved(renamed) }
     }
 
     /// The gradient of an input whose axes have these names: this one times the slope, summed over `summed`.

@@ -3,8 +3,11 @@
 mod arithmetic;
 mod gradient;
 mod moves;
+mod pieces;
 mod rules;
 mod sweep;
+mod views;
+mod windows;
 
 pub(super) use arithmetic::{Arithmetic, gradient_type};
 pub(super) use sweep::{gradients, tangent};

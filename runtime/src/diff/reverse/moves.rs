@@ -1,4 +1,4 @@
-//! Gradients back through what only moves values: views, reshapes, gathers and scatters.
+//! Gradients back through what only moves values: reshapes, gathers and scatters.
 
 use super::arithmetic::Arithmetic;
 use super::gradient::{Gradient, placed};
@@ -10,122 +10,14 @@ use crate::formula::Formula;
 use crate::graph::{self, Node};
 use crate::tensor::{AffineMap, Levels};
 
-/// How a view reads one axis of its source.
-struct Read {
-    len: usize,
-    offset: i64,
-    /// Each step with the axis of the view that takes it, the shortest first.
-    steps: Vec<(i64, usize)>,
-    /// Whether those axes move no other axis of the source.
-    is_alone: bool,
-}
-
-impl Read {
-    fn all(map: &AffineMap, source: &Levels, names: &[Dim]) -> Result<Vec<Self>> {
-        let moving = || map.links.iter().filter(|link| link.step != 0 && names[usize::from(link.target)].len() > 1);
-        let read = |(axis, len): (usize, usize)| {
-            let own = moving().filter(|link| usize::from(link.source) == axis);
-            let mut steps: Vec<(i64, usize)> = own.map(|link| (link.step, link.target.into())).collect();
-            steps.sort_by_key(|(step, _)| step.unsigned_abs());
-            let uses = |target: usize| moving().filter(|link| usize::from(link.target) == target).count();
-            let is_alone = steps.iter().all(|&(_, target)| uses(target) == 1);
-            Self { len, offset: map.offsets[axis], steps, is_alone }
-        };
-        Ok(source.sizes()?.into_iter().enumerate().map(read).collect())
-    }
-
-    /// The length of the run that it reads with no gap, and whether it reads each place of that once.
-    fn run(&self, names: &[Dim]) -> Option<(usize, bool)> {
-        let (mut len, mut is_once) = (1, true);
-        for &(step, target) in &self.steps {
-            let step = step.unsigned_abs() as usize;
-            if step > len || !self.is_alone {
-                return None;
-            }
-            (is_once, len) = (is_once && step == len, len + step * (names[target].len() - 1));
-        }
-        Some((len, is_once))
-    }
-
-    fn first(&self, names: &[Dim]) -> usize {
-        let below = self.steps.iter().map(|&(step, target)| step.min(0) * (names[target].len() as i64 - 1));
-        (self.offset + below.sum::<i64>()) as usize
-    }
-
-    fn index(&self, names: &[Dim]) -> Formula {
-        let number = |value: i64| Formula::number(value as f64, DType::I64);
-        let term = |&(step, target): &(i64, usize)| Formula::index(&names[target]) * number(step);
-        self.steps.iter().map(term).fold(number(self.offset), |sum, term| sum + term)
-    }
-}
-
-/// Back through a view of `source`. An axis that is read once at each place of a run needs no scatter.
-pub(super) fn view(
-    mut gradient: Gradient,
-    map: &AffineMap,
-    source: &Levels,
-    arithmetic: Arithmetic,
-    batch: &[Dim],
-) -> Result<Gradient> {
-    let reads = Read::all(map, source, &gradient.axes)?;
-    let is_read = |target: usize| reads.iter().any(|read| read.steps.iter().any(|step| step.1 == target));
-    let repeated = gradient.axes.iter().enumerate().filter(|&(target, dim)| !is_read(target) && !batch.contains(dim));
-    let repeated: Vec<Dim> = repeated.map(|(_, dim)| dim.clone()).collect();
-    let names = gradient.axes.clone();
-    gradient = summed(gradient, &repeated, names, arithmetic);
-
-    let (mut axes, mut scattered, mut is_covered) = (Vec::new(), Vec::new(), true);
-    for read in &reads {
-        let run = read.run(&gradient.axes);
-        axes.push(match (run, &read.steps[..]) {
-            (Some((len, true)), &[(1, target)]) if len == read.len => gradient.axes[target].clone(),
-            (Some((len, true)), _) => {
-                let into = Dim::fresh(read.len);
-                gradient = laid_along(gradient, read, len, &into, batch);
-                into
-            }
-            _ => {
-                is_covered &= run.is_some_and(|(len, _)| len == read.len);
-                scattered.push((Dim::fresh(read.len), read.index(&gradient.axes)));
-                scattered[scattered.len() - 1].0.clone()
-            }
-        });
-    }
-    Ok(if scattered.is_empty() {
-        Gradient { axes, ..gradient }
-    } else {
-        scatter(gradient, &scattered, axes, is_covered, arithmetic, batch)
-    })
-}
-
 /// The sum over dims that a value was repeated along.
-fn summed(gradient: Gradient, dims: &[Dim], axes: Vec<Dim>, arithmetic: Arithmetic) -> Gradient {
+pub(super) fn summed(gradient: Gradient, dims: &[Dim], axes: Vec<Dim>, arithmetic: Arithmetic) -> Gradient {
     let dims: Vec<Dim> = dims.iter().filter(|dim| dim.len() > 1 || gradient.has(dim)).cloned().collect();
     gradient.through(Slope::default(), &dims, axes, arithmetic)
 }
 
-/// Puts the `len` entries that `read` takes at their places along `into`.
-fn laid_along(mut gradient: Gradient, read: &Read, len: usize, into: &Dim, batch: &[Dim]) -> Gradient {
-    let (first, mut parts) = (read.first(&gradient.axes), Vec::new());
-    for &(step, target) in read.steps.iter().rev() {
-        gradient = gradient.untied(target, batch);
-        let part = gradient.axes[target].clone();
-        if step < 0 {
-            gradient = gradient.moved(|values| values.flip(&part));
-        }
-        parts.push(part);
-    }
-    let run = if len == read.len { into.clone() } else { Dim::fresh(len) };
-    gradient = gradient.moved(|values| regrouped(values, &parts, std::slice::from_ref(&run)));
-    if len < read.len {
-        let mask = gradient.mask.take().unwrap_or_else(|| Formula::number(1.0, DType::Bool));
-        gradient = Gradient { mask: Some(mask), ..gradient }.moved(|values| values.padded(&run, into, first, 0.0));
-    }
-    gradient
-}
-
 /// `values`, with the entries along `old` laid along `new` in row-major order.
-fn regrouped(values: &Formula, old: &[Dim], new: &[Dim]) -> Formula {
+pub(super) fn regrouped(values: &Formula, old: &[Dim], new: &[Dim]) -> Formula {
     if !old.iter().any(|dim| values.has(dim)) {
         return values.clone();
     }
@@ -185,7 +77,7 @@ pub(super) fn gather(gradient: Gradient, node: &Node, arithmetic: Arithmetic, ba
 
 /// Adds each entry at its indices along the new dims. The input's axes are `axes`, and `is_covered` says that every
 /// place gets an entry.
-fn scatter(
+pub(super) fn scatter(
     gradient: Gradient,
     scattered: &[(Dim, Formula)],
     axes: Vec<Dim>,
@@ -197,6 +89,15 @@ fn scatter(
     let is_used = |dim: &Dim| gradient.has(dim) || indices.iter().any(|index| index.has(dim));
     let is_gone = |dim: &&Dim| !axes.contains(dim) && !batch.contains(dim) && is_used(dim);
     let gone: Vec<Dim> = gradient.axes.iter().filter(is_gone).cloned().collect();
+    if gone.is_empty() {
+        // Each place gets one entry at most, so it can look for that one.
+        let is_own = |(dim, index): &(Dim, Formula)| {
+            let lane = if dim.len() <= 1 << f32::MANTISSA_DIGITS { DType::F32 } else { DType::I64 };
+            Formula::index(dim).to(lane).eq(index.to(lane))
+        };
+        let mask = scattered.iter().map(is_own).reduce(|a, b| a & b);
+        return mask.into_iter().fold(Gradient { axes, ..gradient }, Gradient::masked);
+    }
     // The entries are added in the order of the first index's dims, which must be that of the value's axes.
     let mut order = Levels::new(&gone, &[]);
     for dim in &indices[0].levels.dims {

@@ -3,6 +3,8 @@
 use super::arithmetic::{Arithmetic, as_moved, entered, only_where};
 use super::gradient::Gradient;
 use super::moves::{self, matched};
+use super::pieces::Piece;
+use super::views;
 use crate::diff::slopes::{
     self, Forward, Slope, bound, earlier_product, kind_of, near_one, probabilities, squared_length,
 };
@@ -21,13 +23,15 @@ pub(super) struct Rule<'a> {
 }
 
 impl Rule<'_> {
-    pub fn apply(&self, gradient: Gradient) -> Result<Gradient> {
+    pub fn apply(&self, gradient: Gradient) -> Result<Piece> {
         let (node, arithmetic, batch) = (self.forward.node, self.arithmetic, self.batch);
         let Some((kind, axes)) = kind_of(node) else {
+            let source = &node.inputs[0].levels;
             return match &node.op {
-                Op::View { map, .. } => moves::view(gradient, map, &node.inputs[0].levels, arithmetic, batch),
-                Op::Reshape => Ok(moves::reshape(gradient, &node.inputs[0].levels, batch)),
-                _ => Ok(moves::gather(gradient, node, arithmetic, batch)),
+                Op::View { map, .. } => views::view(gradient, (map, &[]), source, arithmetic, batch),
+                Op::Bordered { map, borders, .. } => views::view(gradient, (map, borders), source, arithmetic, batch),
+                Op::Reshape => Ok(moves::reshape(gradient, source, batch).into()),
+                _ => Ok(moves::gather(gradient, node, arithmetic, batch).into()),
             };
         };
         let untied = |gradient: Gradient| axes.iter().fold(gradient, |gradient, &axis| gradient.untied(axis, batch));
@@ -42,7 +46,7 @@ impl Rule<'_> {
             Kind::Reduce(_) | Kind::Mean | Kind::Statistic(_) => self.reduction(gradient, kind, &axes)?,
             _ => self.elementwise(gradient, kind),
         };
-        Ok(Gradient { values: arithmetic.finish(gradient.values), ..gradient })
+        Ok(Gradient { values: arithmetic.finish(gradient.values), ..gradient }.into())
     }
 
     /// `values` over the operation's own levels, by the names of the gradient.
@@ -125,9 +129,8 @@ impl Rule<'_> {
 
     /// Seen from its result, a part is a slice.
     fn part(&self, mut gradient: Gradient, axis: usize) -> Result<Gradient> {
-        let parts = &self.forward.node.inputs;
-        let start = parts[..self.position].iter().map(|part| part.levels.size(axis)).sum::<Result<usize>>()?;
-        let own = Dim::fresh(parts[self.position].levels.size(axis)?);
+        let start = self.forward.starts(axis)[self.position];
+        let own = Dim::fresh(self.forward.node.inputs[self.position].levels.size(axis)?);
         let whole = std::mem::replace(&mut gradient.axes[axis], own.clone());
         Ok(gradient.moved(|values| values.reindexed(&whole, &own, start, 1)))
     }
@@ -140,23 +143,44 @@ impl Rule<'_> {
     }
 
     /// The product of the earlier entries times `later[i] = gradient[i] + x[i + 1] × later[i + 1]`. It takes no
-    /// quotient, so it holds at zeros. Each round doubles the run of entries that `later` has gathered.
+    /// quotient, so it holds at zeros.
     fn cumprod(&self, gradient: Gradient, axis: usize) -> Gradient {
         let dim = &gradient.axes[axis];
         let mask = gradient.mask.as_ref().map(|mask| any_later(mask, dim));
         let x = self.bound(&self.forward.operand(0), &gradient).wide().conj();
         let x = mask.as_ref().map_or(x.clone(), |mask| mask.select(&x, 0));
-        let (mut later, mut factor) = (entered(&gradient.values).wide().flip(dim), x.flip(dim).delayed(dim, 1, 0.0));
-        let mut run = 1;
-        while run < dim.len() {
-            later = &later + &factor * later.delayed(dim, run, 0.0);
-            factor = &factor * factor.delayed(dim, run, 0.0);
-            run *= 2;
-        }
+        let later = recurrence(&x.flip(dim).delayed(dim, 1, 0.0), &entered(&gradient.values).wide().flip(dim), dim);
         let values = earlier_product(&x, dim) * later.flip(dim);
         let values = mask.as_ref().map_or(values.clone(), |mask| only_where(mask, &values));
         Gradient { values, mask, axes: gradient.axes.clone() }
     }
+}
+
+/// `y[i] = terms[i] + factors[i] × y[i - 1]` from 0. Each two steps are one step of a recurrence of half the length.
+fn recurrence(factors: &Formula, terms: &Formula, dim: &Dim) -> Formula {
+    if dim.len() == 1 {
+        return terms.clone();
+    }
+    let (pairs, evens) = (Dim::fresh(dim.len() / 2), Dim::fresh(dim.len().div_ceil(2)));
+    let [[first_factors, second_factors], [first_terms, second_terms]] =
+        [factors, terms].map(|values| [0, 1].map(|start| values.reindexed(dim, &pairs, start, 2)));
+    let odd = recurrence(&(&second_factors * first_factors), &(second_terms + &second_factors * first_terms), &pairs);
+
+    let (earlier, side) = (Dim::fresh(evens.len() - 1), Dim::fresh(2));
+    let before = odd.reindexed(&pairs, &earlier, 0, 1).padded(&earlier, &evens, 1, 0.0);
+    let even = terms.reindexed(dim, &evens, 0, 2) + factors.reindexed(dim, &evens, 0, 2) * before;
+    let odd = if pairs.len() == evens.len() {
+        odd.reindexed(&pairs, &evens, 0, 1)
+    } else {
+        odd.padded(&pairs, &evens, 0, 0.0)
+    };
+    let [even, odd] = [even, odd].map(|values| {
+        let own = Dim::fresh(1);
+        (values.expand(std::slice::from_ref(&evens)).expand(std::slice::from_ref(&own)), own)
+    });
+    let woven = Dim::fresh(2 * evens.len());
+    moves::regrouped(&Formula::joined(&[even, odd], &side), &[evens, side], std::slice::from_ref(&woven))
+        .reindexed(&woven, dim, 0, 1)
 }
 
 /// Whether the mask holds at this entry or at a later one.

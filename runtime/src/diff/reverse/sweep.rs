@@ -2,6 +2,7 @@
 
 use super::arithmetic::Arithmetic;
 use super::gradient::{Gradient, placed};
+use super::pieces::{Piece, Pieces};
 use super::rules::Rule;
 use crate::diff::slopes::{Forward, bound, is_flat};
 use crate::dim::Dim;
@@ -118,21 +119,28 @@ impl Sweep<'_> {
         let absorbed = Absorbed::among(&nodes, roots);
         let mut found: NodeMap<Option<Gradient>> = variables.iter().map(|variable| (variable.id(), None)).collect();
         // Each value that depends on a variable, with what has flowed back to it so far.
-        let mut active = NodeMap::<Option<Gradient>>::default();
+        let mut active = NodeMap::<Vec<Piece>>::default();
         for node in &nodes {
             let is_active =
                 |(position, input): (usize, &Node)| active.contains_key(&input.id()) && !is_flat(node, position);
             let depends = found.contains_key(&node.id()) || node.inputs.iter().enumerate().any(is_active);
             // Nothing flows through a value with no elements.
             if !node.levels.sizes()?.contains(&0) && depends {
-                active.insert(node.id(), None);
+                active.insert(node.id(), Vec::new());
             }
         }
         if let Some(slot) = active.get_mut(&root.id()) {
-            *slot = Some(seed);
+            slot.push(seed.into());
         }
+        // The sum of the gradients of a value is blamed on its first reader.
+        let mut contexts = NodeMap::<Context>::default();
         for node in nodes.into_iter().rev() {
-            let Some(mut gradient) = active.remove(&node.id()).flatten() else { continue };
+            let Some(pieces) = active.remove(&node.id()) else { continue };
+            let context = contexts.remove(&node.id()).unwrap_or(self.context);
+            let (sizes, arithmetic) = (&node.levels.sizes()?, Arithmetic::new(context, node.dtype, node.is_inner));
+            let Some(mut gradient) = (Pieces { sizes, arithmetic, batch: self.batch }).total(pieces, 0) else {
+                continue;
+            };
             match &node.op {
                 Op::Alias(Identity::Hook(hook)) if self.purpose == Purpose::Gradient => {
                     gradient = self.hooked(node, gradient, hook)?
@@ -147,12 +155,10 @@ impl Sweep<'_> {
             for (position, input) in node.inputs.iter().enumerate().filter(|&(position, _)| !is_flat(node, position)) {
                 let Some(slot) = active.get_mut(&input.id()) else { continue };
                 let arithmetic = Arithmetic::new(forward.context, input.dtype, input.is_inner);
-                let part =
-                    Rule { forward: &forward, position, arithmetic, batch: self.batch }.apply(gradient.clone())?;
-                *slot = Some(match slot.take() {
-                    Some(earlier) => earlier.plus(part, arithmetic, self.batch),
-                    None => part,
-                });
+                slot.push(Rule { forward: &forward, position, arithmetic, batch: self.batch }.apply(gradient.clone())?);
+                if slot.len() > 1 {
+                    contexts.insert(input.id(), forward.context);
+                }
             }
         }
         Ok(variables.iter().map(|variable| found[&variable.id()].clone()).collect())

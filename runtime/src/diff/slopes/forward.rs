@@ -15,6 +15,7 @@ pub(crate) struct Forward<'a> {
     pub context: Context,
     absorbed: &'a Absorbed,
     operands: [OnceCell<Formula>; 4],
+    starts: OnceCell<Vec<usize>>,
 }
 
 impl<'a> Forward<'a> {
@@ -23,7 +24,7 @@ impl<'a> Forward<'a> {
             Some(origin) => Context { site: origin.site, derivative_of: Some(origin.name), ..outer },
             None => Context { derivative_of: Some("index"), site: site_of(node).unwrap_or(outer.site), ..outer },
         };
-        Self { node, context, absorbed, operands: Default::default() }
+        Self { node, context, absorbed, operands: Default::default(), starts: OnceCell::new() }
     }
 
     pub fn operand(&self, position: usize) -> Formula {
@@ -42,6 +43,12 @@ impl<'a> Forward<'a> {
         self.operands[position].get_or_init(read).clone()
     }
 
+    /// Where each input starts, if they are end to end along `axis`. Their dims have been sized.
+    pub fn starts(&self, axis: usize) -> &[usize] {
+        let lens = self.node.inputs.iter().map(|part| part.levels.size(axis).unwrap_or_default());
+        self.starts.get_or_init(|| lens.scan(0, |end, len| Some(std::mem::replace(end, *end + len))).collect())
+    }
+
     /// The operation's own result, if that is as it was before any rounding.
     pub fn unrounded(&self) -> Option<Formula> {
         let is_plain = rounding::is_plain(self.node) && self.context.settings.chop().is_none();
@@ -57,7 +64,7 @@ impl<'a> Forward<'a> {
 
 fn site_of(node: &Node) -> Option<crate::error::Site> {
     match &node.op {
-        Op::View { site, .. } => *site,
+        Op::View { site, .. } | Op::Bordered { site, .. } => *site,
         Op::Gather | Op::Reshape => node.inputs.iter().rev().find_map(|input| match input.op {
             Op::View { site, .. } => site,
             Op::Check { site, .. } => Some(site),

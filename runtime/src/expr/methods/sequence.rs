@@ -1,6 +1,5 @@
 //! Operations that follow the order of an axis: scans, sorts, flips and rolls.
 
-use super::join::cat;
 use super::reduce::require_real;
 use super::structure::{Structure, along, along_one};
 use crate::dim::Dim;
@@ -8,7 +7,6 @@ use crate::dtype::DType;
 use crate::error::{Result, Site, ensure};
 use crate::expr::axes::{Axes, Named};
 use crate::expr::nodes::Arithmetic;
-use crate::expr::nodes::item::Item;
 use crate::expr::operands::{Expr, IntoExpr, Value, wrap};
 use crate::graph::{
     AxisList, Combine, Context, Kind, Node, NodeData, Op, Rule, broadcast, gather, only, rearrange, reshape, view,
@@ -161,21 +159,10 @@ fn roll(values: Expr, axes: &Named, shift: Expr) -> Expr {
     Expr::build([values, shift.clone()], |nodes, site| {
         ensure!(nodes[1].dtype.is_integer(), DType, "a shift must be an integer, not {}", nodes[1].dtype);
         along(nodes[0].clone(), axes, site, |values, dims| {
-            dims.iter().try_fold(values, |values, dim| {
-                let (len, levels) = (dim.resolve()?, values.node()?.levels.clone());
-                let (Op::Number(shift), 1..) = (&nodes[1].op, len) else {
-                    return Ok(values.index(dim, wrap(dim - &shift)));
-                };
-                let cut = len - (*shift as i64).rem_euclid(len as i64) as usize;
-                let part = |range: Item| {
-                    let own = Dim::new("part");
-                    let part = values.index(dim, range).at(&own).into_node()?;
-                    let mut levels = levels.clone();
-                    levels.dims.iter_mut().filter(|old| *old == dim).for_each(|old| *old = own.clone());
-                    Ok((Expr::from(broadcast(part, levels, site)?), own))
-                };
-                Ok(cat([part(Item::of(cut..))?, part(Item::of(..cut))?], dim))
-            })
+            let mut levels = values.node()?.levels.clone();
+            let rolled = dims.iter().fold(values, |values, dim| values.index(dim, wrap(dim - &shift))).into_node()?;
+            levels.join(&rolled.levels.dims, &rolled.levels.shape)?;
+            broadcast(rolled, levels, site).map(Expr::from)
         })
     })
 }

@@ -1,21 +1,23 @@
-//! Indexing: items meet positional axes and make one view, and a gather if any index is not affine.
+//! Indexing: items meet positional axes and make one view, with borders or not, and a gather if any index is not affine.
 
 use smallvec::SmallVec;
 
 use super::affine::Affine;
 use super::elementwise::{apply, logic, select};
 use super::item::{Border, Item, ItemKind};
-use super::types::{checked, index_of, integer, zero_like};
+use super::types::{checked, integer, zero_like};
 use crate::dim::Dim;
 use crate::error::{Result, Site, ensure, error};
-use crate::graph::{Check, Context, Elementwise, Inputs, Node, Op, broadcast, gather, rearrange, view};
+use crate::graph::{
+    Borders, Check, Context, Elementwise, Inputs, Node, NodeData, Op, broadcast, gather, rearrange, view,
+};
 use crate::limits::{MAX_RANK, check_rank};
 use crate::tensor::{AffineMap, Levels, bind_pack, from_either_end};
 
 /// Marks a link's target as a positional axis, whose number is not known until all dims are.
 const POSITIONAL: usize = 1 << 14;
-/// With a longer step, a window would skip most of the places that it covers.
-const MOST_WINDOW_STEP: i64 = 16;
+/// An affine index with a border is a view up to this step and offset, with which it cannot overflow.
+const MOST_BORDERED: [u64; 2] = [1 << 10, 1 << 44];
 
 /// The levels after the commonest index, in which new dims bind the leading axes and nothing moves.
 #[inline]
@@ -48,8 +50,8 @@ struct Indexer<'a> {
     levels: Levels,
     map: AffineMap,
     picks: Vec<Pick>,
-    /// Each dim that a pick runs over in place of a sliding window, and that window's terms.
-    windows: Vec<(Dim, Affine)>,
+    /// By axis of the source; empty if no affine index has a border.
+    borders: Borders,
 }
 
 pub(crate) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
@@ -67,40 +69,29 @@ pub(crate) fn index(source: Node, items: &[Item], site: Site) -> Result<Node> {
     (0..dims).for_each(|axis| map.link(axis, axis, 1));
     let levels = Levels { dims: source.levels.dims.clone(), ..Levels::default() };
     let mut indexer =
-        Indexer { source: &source.levels, axis: dims, levels, map, picks: Vec::new(), windows: Vec::new() };
+        Indexer { source: &source.levels, axis: dims, levels, map, picks: Vec::new(), borders: Borders::new() };
     for item in items {
-        indexer.apply(&item.0, spare, site)?;
+        indexer.apply(&item.0, spare)?;
         check_rank(indexer.levels.rank())?;
     }
     (indexer.axis..source.levels.rank()).for_each(|_| indexer.keep(0, 1, indexer.len()));
     let indices = indexer.place_picks(site)?;
-    let Indexer { levels, mut map, windows, .. } = indexer;
+    let Indexer { levels, mut map, borders, .. } = indexer;
     for link in map.links.iter_mut().filter(|link| usize::from(link.target) >= POSITIONAL) {
         link.target -= (POSITIONAL - levels.dims.len()) as u16;
     }
-    let viewed = view(source, map, levels, site)?;
-    if indices.is_empty() {
-        return Ok(viewed);
-    }
-    windows
-        .iter()
-        .try_fold(gather_checked(viewed, &indices, site)?, |node, (dim, window)| slide(node, dim, window, site))
+    let viewed = if borders.is_empty() {
+        view(source, map, levels, site)?
+    } else {
+        check_rank(levels.rank())?;
+        NodeData::moving(Op::Bordered { map, borders, site: Some(site) }, &source, levels).into()
+    };
+    if indices.is_empty() { Ok(viewed) } else { gather_checked(viewed, &indices, site) }
 }
 
-/// Whether an index meets each place many times, as that of a convolution does.
-fn is_window(index: &Affine) -> bool {
-    index.terms.len() > 1 && index.terms.iter().all(|(step, _)| (1..=MOST_WINDOW_STEP).contains(step))
-}
-
-/// `source`, with `dim` at the sum of the window's terms.
-fn slide(source: Node, dim: &Dim, window: &Affine, site: Site) -> Result<Node> {
-    let (mut levels, mut map) = (Levels::positional(&source.levels.shape), AffineMap::origin(source.levels.rank()));
-    for (axis, own) in source.levels.dims.iter().enumerate() {
-        let terms = if own == dim { window.terms.clone() } else { Affine::dim(own).terms };
-        terms.iter().for_each(|(step, dim)| map.link(axis, levels.include(dim), *step));
-    }
-    (0..levels.shape.len()).for_each(|axis| map.link(source.levels.dims.len() + axis, levels.dims.len() + axis, 1));
-    view(source, map, levels, site)
+fn is_moderate(Affine { offset, terms }: &Affine) -> bool {
+    let [step_limit, offset_limit] = MOST_BORDERED;
+    offset.unsigned_abs() <= offset_limit && terms.iter().all(|(step, _)| step.unsigned_abs() <= step_limit)
 }
 
 /// The positional axes that no item names.
@@ -156,12 +147,23 @@ impl Indexer<'_> {
         Ok(())
     }
 
+    fn bordered(&mut self, Affine { offset, terms }: &Affine, border: Border) {
+        terms.iter().for_each(|(step, dim)| self.link(dim, *step));
+        // Reads that wrap share a copy if they are near each other, which whole turns would hide.
+        let (len, half) = (self.len() as i64, self.len() as i64 / 2);
+        self.map.offsets[self.axis] =
+            if border == Border::Wrap { (offset + half).rem_euclid(len) - half } else { *offset };
+        self.borders.resize(self.source.rank(), Border::Fail);
+        self.borders[self.axis] = border;
+        self.axis += 1;
+    }
+
     fn pick(&mut self, index: &Node, border: Border) {
         self.picks.push(Pick { axis: self.axis, index: index.clone(), border, position: self.levels.shape.len() });
         self.axis += 1;
     }
 
-    fn apply(&mut self, item: &ItemKind, spare: usize, site: Site) -> Result<()> {
+    fn apply(&mut self, item: &ItemKind, spare: usize) -> Result<()> {
         match item {
             ItemKind::Dim(dim) => self.bind(dim)?,
             ItemKind::List(list) => list.bind(spare)?.iter().try_for_each(|dim| self.bind(dim))?,
@@ -191,12 +193,8 @@ impl Indexer<'_> {
                     self.map.offsets[self.axis] = offset;
                     self.axis += 1;
                 }
-                // The edges are then dealt with once for each place, and the window is a view of the result.
-                Some(window) if is_window(&window) => {
-                    let dim = Dim::covering(&window.terms);
-                    let shifted = Inputs::from_iter([index_of(&dim), integer(window.offset)]);
-                    self.pick(&apply(Elementwise::Add, shifted, Context::here(site))?, *border);
-                    self.windows.push((dim, window));
+                Some(affine) if self.len() > 0 && !affine.terms.is_empty() && is_moderate(&affine) => {
+                    self.bordered(&affine, *border)
                 }
                 _ => self.pick(index, *border),
             },

@@ -2,6 +2,7 @@
 
 use crate::dim::{Dim, DimList};
 use crate::error::{Error, Result, ensure};
+pub(crate) use crate::graph::Border;
 use crate::graph::Node;
 use crate::tensor::Shape;
 
@@ -30,15 +31,6 @@ pub(crate) enum ItemKind {
     /// The shape of a mask, and the indices of its true entries along each axis.
     Mask(Box<(Shape, Vec<Node>)>),
     Failed(Error),
-}
-
-/// What a computed index does outside its axis.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Border {
-    Fail,
-    Wrap,
-    Clamp,
-    Pad,
 }
 
 #[derive(Clone, Copy)]
