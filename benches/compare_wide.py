@@ -3,7 +3,8 @@
     python benches/compare_wide.py [--held-back] [--check] [--small | --large] [--binary PATH] [NAME ...]
 
 A ratio is the fastest peer's time over ours. Every peer runs on the inputs that we ran on, and must give our results.
-The two sides of a case are timed back to back, so that they meet the same machine.
+The two sides of a case are timed back to back, so that they meet the same machine. The loops of tiny steps come last,
+and stand outside the means.
 """
 
 import argparse
@@ -131,7 +132,7 @@ def main() -> None:
         except RuntimeError as error:
             faults = [str(error)]
         failures += [f"{case.name} {case.size}: {fault}" for fault in faults]
-    if ratios:
+    if any(case.group != "loop" for case in ratios):
         print_summary(ratios)
     if failures:
         sys.exit("\n".join(["These failed:", *failures]))

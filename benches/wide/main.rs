@@ -100,7 +100,8 @@ fn run(arguments: &[String]) -> Outcome<bool> {
     }
     let mut cases = Vec::new();
     for entry in entries {
-        let sizes = entry.sizes.into_iter().zip(SIZE_NAMES).filter(|size| only_size.is_none_or(|only| only == size.1));
+        let sizes =
+            entry.sizes.iter().copied().zip(SIZE_NAMES).filter(|size| only_size.is_none_or(|only| only == size.1));
         cases.extend(sizes.map(|(size, size_name)| (entry, size, size_name)));
     }
     if let Job::Cross(variations) = &job {

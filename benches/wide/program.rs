@@ -122,12 +122,12 @@ impl Body {
     }
 }
 
-/// A program by name, with its small and its large size.
+/// A program by name, with its small size and any large one.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub name: &'static str,
     pub at_size: fn(usize) -> Program,
-    pub sizes: [usize; 2],
+    pub sizes: &'static [usize],
     pub group: Group,
 }
 
@@ -136,6 +136,8 @@ pub enum Group {
     Open,
     /// Nobody tunes to these, so they show how a program that is new to the library fares.
     HeldBack,
+    /// Loops of tiny steps.
+    Loop,
 }
 
 impl Group {
@@ -143,17 +145,18 @@ impl Group {
         match self {
             Self::Open => "open",
             Self::HeldBack => "held-back",
+            Self::Loop => "loop",
         }
     }
 }
 
-/// Lists a family's programs, each with its group and its two sizes.
+/// Lists a family's programs, each with its group and its sizes.
 macro_rules! family {
     ($($group:ident $name:ident $sizes:expr,)*) => {
         pub const PROGRAMS: &[$crate::program::Entry] = &[$($crate::program::Entry {
             name: stringify!($name),
             at_size: $name,
-            sizes: $sizes,
+            sizes: &$sizes,
             group: $crate::program::Group::$group,
         }),*];
     };

@@ -1,7 +1,8 @@
-//! The programs. Every third of a family is held back. Each lists its floats before its indices.
+//! The programs. Every third of a family but the loops is held back. Each lists its floats before its indices.
 
 mod dynamic;
 mod graphs;
+mod loops;
 mod networks;
 mod physics;
 mod recurrent;
@@ -23,6 +24,7 @@ pub fn all() -> impl Iterator<Item = Entry> {
         statistics::PROGRAMS,
         networks::PROGRAMS,
         dynamic::PROGRAMS,
+        loops::PROGRAMS,
     ];
     families.into_iter().flatten().copied()
 }
