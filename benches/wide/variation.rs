@@ -92,7 +92,7 @@ impl Variation {
             }
             I32 | Transposed => return Ok(None),
             Strided => inputs[0] = stack([&first; 2], -1).eval()?.contiguous()?.at((Ellipsis, 0)).eval()?,
-            Batch => inputs[0] = stack([&first; BATCH], 0).eval()?.contiguous()?.at(&Dim::new("batch")).eval()?,
+            Batch => inputs[0] = stack([&first; BATCH], 0).eval()?.contiguous()?.at(Dim::new("batch")).eval()?,
             Gradient | GrownGradient => {
                 let Body::Expressions(function) = body else { return Ok(None) };
                 // Every program lists its floats before its indices.

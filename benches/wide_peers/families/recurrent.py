@@ -42,7 +42,8 @@ def gru_sequence__native(m: Library, xs: Array, start: Array, w: Array, u: Array
     return m.gru(xs, start[None], [w, u], has_biases=False, num_layers=1, **options)[1][0]
 
 
-@program(AUTODIFF)
+# torch.compile unrolls this gradient along the row, and had not finished compiling it after minutes.
+@program(("torch", "jax.jit"))
 def cumprod_gradient(m: Library, discount: Array, reward: Array) -> Array:
     return m.loss_and_gradients(lambda discount: (m.cumprod(discount, 1) * reward).sum(), discount)
 
