@@ -11,6 +11,7 @@ mod nest;
 mod parallel;
 mod prepared;
 mod product;
+mod sort;
 mod request;
 mod run;
 mod scratch;

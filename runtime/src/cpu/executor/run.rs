@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::batch::{offsets, unravel};
+use super::batch::unravel;
 use super::bindings::Bindings;
 use super::context::{Context, Position};
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
-use super::{nest, product};
-use crate::cpu::kernels::{Faults, InstructionSet, Sorter, Span};
-use crate::cpu::schedule::{Group, Plan, Sort, Task, Work};
+use super::{nest, product, sort};
+use crate::cpu::kernels::{Faults, InstructionSet};
+use crate::cpu::schedule::{Group, Plan, Task, Work};
 use crate::error::{Error, Result, error};
 use crate::graph::Check;
 use crate::tensor::Block;
@@ -104,27 +104,8 @@ impl Context<'_> {
             match &task.work {
                 Work::Nest(nest) => nest::run(self, task, nest, position, cycles),
                 Work::Product(work) => product::run(self.isa, work, &address, cycles),
-                Work::Sort(sort) => run_sort(sort, [0, 1].map(address), cycles),
+                Work::Sort(work) => sort::run(self.isa, work, [0, 1].map(address), cycles),
             }
         }
     }
-}
-
-unsafe fn run_sort(sort: &Sort, starts: [isize; 2], cycles: f64) -> Result<()> {
-    for_each_range(sort.batch.iter().map(|axis| axis.0).product(), cycles, |rows| {
-        let mut sorter = Sorter::new(sort.keys, sort.rows[0].0)?;
-        let ((fastest, strides), mut offsets, mut left) =
-            (sort.batch.last().copied().unwrap_or((1, [0; 2])), [0; 2], 0);
-        for row in rows {
-            // Short rows cannot afford a division each.
-            (offsets, left) = match left {
-                0 => (self::offsets(row, &sort.batch), fastest - 1 - row % fastest),
-                _ => ([offsets[0] + strides[0], offsets[1] + strides[1]], left - 1),
-            };
-            let [values, output] = [0, 1].map(|k| Span::new(starts[k] + offsets[k], 0, sort.rows[k].1));
-            // SAFETY: the row lies inside the caller's operands, and no two share an output.
-            unsafe { sorter.sort(values, sort.rows[0].0, output, sort.rows[1].0, sort.descending) };
-        }
-        Ok(())
-    })
 }
