@@ -10,6 +10,7 @@ mod fingerprint;
 mod nest;
 mod parallel;
 mod product;
+mod sort;
 mod request;
 mod routine;
 mod run;
