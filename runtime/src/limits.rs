@@ -15,8 +15,11 @@ pub const MAX_FACTORS: usize = 64;
 /// The most bytes of freed buffers that are kept for reuse, over all threads.
 pub const MAX_POOLED_BYTES: usize = 256 << 20;
 
-/// The most operations whose plans one thread keeps for reuse.
+/// The most operations of small graphs whose plans one thread keeps for reuse.
 pub const MAX_CACHED_OPERATIONS: usize = 1 << 15;
+
+/// The most bytes of plans for large graphs that are kept for reuse, over all threads.
+pub const MAX_SHARED_PLAN_BYTES: usize = 256 << 20;
 
 /// The product of `sizes`. Zeros do not excuse the others, whose product the strides must hold.
 pub(crate) fn element_count(sizes: &[usize]) -> Result<usize> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::function::Function;
 use super::trace::Trace;
-use crate::error::{Result, blaming, ensure};
+use crate::error::{Result, blaming, ensure, error};
 use crate::expr::Expr;
 use crate::tensor::Tensor;
 
@@ -85,23 +85,14 @@ impl Compiled {
     pub fn repeat(&self, passes: usize, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         blaming(|| {
             self.check_feedback()?;
-            let first = self.function.prepare(inputs)?;
-            let fed_back = self.function.outputs.len().min(inputs.len());
-            if passes == 0 {
-                ensure!(
-                    fed_back == self.function.outputs.len(),
-                    Invalid,
-                    "output {fed_back} replaces no input, so it has no value after 0 passes"
-                );
-                return Ok(inputs[..fed_back].iter().map(|&input| input.clone()).collect());
+            if passes > 0 {
+                return self.function.repeat(passes, inputs);
             }
-            let mut outputs = first.run()?;
-            for _ in 1..passes {
-                let next: Vec<&Tensor> = outputs[..fed_back].iter().chain(inputs[fed_back..].iter().copied()).collect();
-                let newer = self.function.prepare(&next)?.run()?;
-                outputs = newer;
-            }
-            Ok(outputs)
+            self.function.prepare(inputs)?;
+            let replaced = inputs.get(..self.function.outputs.len()).ok_or_else(|| {
+                error!(Invalid, "output {} replaces no input, so it has no value after 0 passes", inputs.len())
+            })?;
+            Ok(replaced.iter().map(|&input| input.clone()).collect())
         })
     }
 

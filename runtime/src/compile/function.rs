@@ -78,6 +78,28 @@ impl Function {
         Ok(Call { inputs: arranged, batch, variant })
     }
 
+    /// The outputs of the last of `passes` calls, at least one, in each of which output `k` of the one before is
+    /// input `k`.
+    pub fn repeat(&self, passes: usize, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let first = self.prepare(inputs)?;
+        let mut outputs = first.run()?;
+        let (mut variant, mut batch) = (first.variant, first.batch);
+        for done in 1..passes {
+            let kept = inputs.iter().copied().skip(outputs.len());
+            let next: SmallVec<[&Tensor; 8]> = outputs.iter().chain(kept).take(inputs.len()).collect();
+            let call = self.prepare(&next)?;
+            if Arc::ptr_eq(&call.variant, &variant) && call.batch == batch && variant.routine.is_small() {
+                // SAFETY: as in `run`. This routine's outputs have just been found to fit it, so its next ones do too.
+                return call.over_own_batch(unsafe { variant.routine.repeat(passes - done, &call.inputs())? });
+            }
+            let newer = call.run()?;
+            (variant, batch) = (call.variant.clone(), call.batch.clone());
+            drop((call, next));
+            outputs = newer;
+        }
+        Ok(outputs)
+    }
+
     fn plan(&self, inputs: &[Cow<Tensor>], actual: &Levels, layout: Layout) -> Result<Variant> {
         let batch: Vec<Dim> = actual.sizes()?.iter().map(|&size| Dim::sized("batch", size)).collect();
         let mut like = Vec::new();
@@ -101,10 +123,12 @@ impl Function {
 impl Call<'_> {
     /// The outputs of one pass.
     pub fn run(&self) -> Result<Vec<Tensor>> {
-        let inputs: SmallVec<[&Tensor; 8]> = self.inputs.iter().map(|input| &**input).collect();
         // SAFETY: `arrange` has checked the dtypes and the traced sizes, and the layout holds the rest.
-        let outputs = unsafe { self.variant.routine.call(&inputs)? };
-        self.over_own_batch(outputs)
+        self.over_own_batch(unsafe { self.variant.routine.call(&self.inputs())? })
+    }
+
+    fn inputs(&self) -> SmallVec<[&Tensor; 8]> {
+        self.inputs.iter().map(|input| &**input).collect()
     }
 
     fn over_own_batch(&self, outputs: Vec<Tensor>) -> Result<Vec<Tensor>> {

@@ -7,5 +7,5 @@ mod schedule;
 
 mod executor;
 
-pub(crate) use executor::{Routine, evaluate, evaluate_into, plan_of};
+pub(crate) use executor::{Original, Routine, evaluate, evaluate_derived, evaluate_into, plan_of};
 pub use kernels::InstructionSet;

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::reverse;
 use crate::compile::Trace;
+use crate::cpu::{Original, evaluate_derived};
+use crate::dtype::DType;
 use crate::error::{Result, blaming, ensure};
 use crate::expr::{Expr, IntoExpr, Value, evaluate_all, settle};
 use crate::graph::{Context, Hook, Identity, Node, Op};
@@ -174,8 +176,18 @@ pub fn grad<T: IntoExpr>(loss: impl FnOnce(&[Expr]) -> T, inputs: &[&Tensor]) ->
     let context = Context::here(std::panic::Location::caller());
     blaming(|| {
         let trace = Trace::of_variables(|inputs| vec![loss(inputs).into_expr()], inputs)?;
-        let gradients = reverse::gradients(&trace.outputs[0], &trace.inputs, context)?;
-        let mut tensors = evaluate_all(trace.outputs.iter().cloned().chain(gradients).map(Expr::from), &[trace.frame])?;
+        let (loss, variables) = (&trace.outputs[0], &trace.inputs);
+        let with_loss = |others: Vec<Node>| -> Vec<Node> { [loss.clone()].into_iter().chain(others).collect() };
+        let derive = || Ok(with_loss(reverse::gradients(loss, variables, context)?.into_iter().map(settle).collect()));
+        // Only the gradients of one loss have the levels of their variables, and one that draws is never the same twice.
+        let mut tensors = if loss.levels.dims.is_empty() && !context.settings.draws() {
+            let first_serial = variables.first().map_or(u64::MAX, |variable| variable.serial);
+            let roots = &with_loss(variables.clone());
+            let forward = Original { roots, frame: trace.frame, borrowed: inputs, first_serial };
+            evaluate_derived(&forward, (context.settings, DType::current(), std::ptr::from_ref(context.site)), derive)?
+        } else {
+            evaluate_all(derive()?.into_iter().map(Expr::from), &[trace.frame])?
+        };
         Ok((tensors.remove(0), tensors))
     })
 }

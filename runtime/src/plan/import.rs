@@ -140,6 +140,9 @@ impl Program {
                 let packed = self.add(Op::Pack { free: 0, shared: 0 }, keys, domain, domain, edges);
                 self.add(op, dtype, shape, domain, Edges::from_iter([packed]))
             }
+            Op::Gather => {
+                self.sorted_values(&edges, dtype, domain).unwrap_or_else(|| self.add(op, dtype, shape, domain, edges))
+            }
             Op::Scatter { .. } if domain.contains(&0) => inputs[0].0.edge.clone(),
             Op::Scatter { update, key } => {
                 edges[0] = inputs[0].0.edge.through(&identity(shape));

@@ -13,6 +13,7 @@ mod print;
 mod recompute;
 mod reduction;
 mod sketch;
+mod sorted;
 pub(crate) mod values;
 mod verify;
 

@@ -106,7 +106,7 @@ impl Sketch {
             }
             Graph::Reduce { fold, draws, .. } => Op::Reduce { fold, key: self.key(draws) },
             Graph::Scan { fold, axis, draws } => Op::Scan { fold, axis, key: self.key(draws) },
-            Graph::Argsort { axis, descending } => Op::Argsort { axis, descending },
+            Graph::Argsort { axis, descending } => Op::Argsort { axis, descending, gives_values: false },
             Graph::Concat { axis } => Op::Concat { axis },
             Graph::Scatter { update, draws } => Op::Scatter { update, key: self.key(draws) },
             Graph::Written(_) | Graph::Leaf(_) | Graph::Size(_) => {

@@ -152,6 +152,8 @@ pub(crate) enum Op {
     Argsort {
         axis: usize,
         descending: bool,
+        /// Whether it is the values at those indices.
+        gives_values: bool,
     },
     Scatter {
         update: Update,

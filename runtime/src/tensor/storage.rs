@@ -13,6 +13,9 @@ use crate::limits::MAX_POOLED_BYTES;
 const POOLED_FROM: usize = 32 << 10;
 const MOST_POOLED_BLOCKS: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
+/// A view is small if its storage is at least this many times as large. Copying the whole for a larger one costs at most
+/// that many times what reading it does.
+const SMALL_PART: usize = 8;
 
 /// Freed blocks, the oldest first.
 static POOL: Mutex<Vec<Allocation>> = Mutex::new(Vec::new());
@@ -113,6 +116,9 @@ pub(crate) fn vec_with_capacity<T>(len: usize) -> Result<Vec<T>> {
 /// The memory behind tensors.
 pub(crate) enum Storage {
     Block(Block),
+    /// A block of this many bytes that a write has had to copy, since something shared the one before. That is likely to
+    /// happen again, so no small view shares it.
+    Contested(Block, usize),
     /// A user's `Vec`, and the address of its first element.
     Vec(Box<dyn Any + Send + Sync>, isize),
 }
@@ -125,9 +131,22 @@ impl Storage {
 
     pub fn address(&self) -> isize {
         match self {
-            Self::Block(block) => block.address(),
+            Self::Block(block) | Self::Contested(block, _) => block.address(),
             Self::Vec(_, address) => *address,
         }
+    }
+
+    /// Marks a block of `bytes` as contested.
+    pub fn contest(&mut self, bytes: usize) {
+        if let Self::Block(block) = self {
+            *self = Self::Contested(std::mem::take(block), bytes);
+        }
+    }
+
+    /// The most bytes of a view that is copied out of this, and does not share it; `None` if none is.
+    #[inline]
+    pub fn largest_copied_view(&self) -> Option<usize> {
+        if let Self::Contested(_, bytes) = self { Some(bytes / SMALL_PART) } else { None }
     }
 }
 

@@ -1,11 +1,8 @@
 //! The memory of one evaluation, and where an operand lies in it.
 
-use smallvec::SmallVec;
-
 use super::bindings::Bindings;
 use crate::cpu::kernels::{Faults, Isa};
 use crate::cpu::schedule::{Allocation, Operand, Plan};
-use crate::tensor::Block;
 
 /// What the tasks of one evaluation share.
 pub(super) struct Context<'a> {
@@ -15,7 +12,8 @@ pub(super) struct Context<'a> {
     pub bindings: &'a Bindings,
     pub destination: isize,
     pub arena: isize,
-    pub heap: SmallVec<[Option<Block>; 2]>,
+    /// The address of each heap buffer that is live.
+    pub heap: &'a [isize],
 }
 
 /// One block of a group, and the address of its temporaries.
@@ -27,7 +25,17 @@ pub(super) struct Position<'a> {
     pub is_one_of_many: bool,
 }
 
-impl Context<'_> {
+impl Position<'_> {
+    /// That of a group with no blocks.
+    pub const WHOLE: Self = Self { indices: &[], local: 0, is_one_of_many: false };
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(isa: Isa, plan: &'a Plan, bindings: &'a Bindings, arena: isize, heap: &'a [isize]) -> Self {
+        Self { isa, faults: Faults::default(), plan, bindings, destination: 0, arena, heap }
+    }
+
     #[inline]
     pub fn address(&self, operand: &Operand, position: Position) -> isize {
         let base = match operand.buffer {
@@ -35,7 +43,7 @@ impl Context<'_> {
             Allocation::Parameters => self.bindings.parameters.as_ptr() as isize,
             Allocation::Literals => self.plan.literals.as_ptr() as isize,
             Allocation::Destination => self.destination,
-            Allocation::Heap(buffer) => self.heap[buffer].as_ref().map_or(0, Block::address),
+            Allocation::Heap(buffer) => self.heap[buffer],
             Allocation::Arena(offset) => self.arena + offset as isize,
             Allocation::Local(offset) => position.local + offset as isize,
             Allocation::Nothing => 0,

@@ -8,11 +8,11 @@ use super::copy::SmallCopy;
 use super::request::Request;
 use super::run::{Outcome, run};
 use crate::cpu::schedule::Scheduled;
+use crate::dtype::DType;
 use crate::error::Result;
-use crate::format::Chop;
 use crate::graph::{FrameId, Node};
 use crate::rounding::Caution;
-use crate::tensor::{Block, Marks, Storage, Tensor, row_major};
+use crate::tensor::{Block, Levels, Marks, Storage, Tensor, row_major};
 
 /// Computes `roots`, and gives `take` the row-major tensor of each in turn.
 #[inline]
@@ -20,7 +20,7 @@ pub(crate) fn evaluate(roots: &[Node], frames: &[FrameId], mut take: impl FnMut(
     if let [root] = roots
         && let Some(copy) = SmallCopy::of(root, frames)
     {
-        let tensor = tensor_of(Block::new(copy.len() * root.dtype.size())?, root, root.marks.rounded)?;
+        let tensor = tensor_of(Block::new(copy.len() * root.dtype.size())?, &root.levels, root.dtype, root.marks)?;
         // SAFETY: the tensor is new, and holds the root's elements.
         unsafe { copy.run(tensor.address, &tensor.strides) };
         take(tensor);
@@ -78,7 +78,9 @@ pub(super) unsafe fn run_fresh(
     scheduled.derive_keys(bindings);
     let mut roots = roots.iter().zip(&scheduled.rounded);
     let finish = |block: Block| match roots.next() {
-        Some((root, &rounded)) => tensor_of(block, root, rounded).map(&mut *take),
+        Some((root, &rounded)) => {
+            tensor_of(block, &root.levels, root.dtype, Marks { rounded, ..root.marks }).map(&mut *take)
+        }
         None => Ok(()),
     };
     // SAFETY: the caller's contract is passed on.
@@ -86,9 +88,8 @@ pub(super) unsafe fn run_fresh(
 }
 
 #[inline]
-fn tensor_of(block: Block, root: &Node, rounded: Option<Chop>) -> Result<Tensor> {
-    let mut tensor =
-        Tensor::new(Storage::Block(block), row_major(&root.levels.sizes()?), root.levels.clone(), root.dtype);
-    tensor.marks = Marks { carried: root.marks.carried, rounded };
+pub(super) fn tensor_of(block: Block, levels: &Levels, dtype: DType, marks: Marks) -> Result<Tensor> {
+    let mut tensor = Tensor::new(Storage::Block(block), row_major(&levels.sizes()?), levels.clone(), dtype);
+    tensor.marks = marks;
     Ok(tensor)
 }

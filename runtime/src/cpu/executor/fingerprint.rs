@@ -34,6 +34,21 @@ impl Hasher for Fingerprint {
 impl Fingerprint {
     /// Starts afresh with `request`, and leaves its bindings in `bindings`.
     pub fn take(&mut self, request: &Request, bindings: &mut Bindings) -> Result<()> {
+        self.take_with(request, bindings, |_, _| {})
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..])
+    }
+
+    /// As `take`, where `more` hashes what else is to tell one node from another.
+    #[inline]
+    pub fn take_with(
+        &mut self,
+        request: &Request,
+        bindings: &mut Bindings,
+        mut more: impl FnMut(&Node, &mut Self),
+    ) -> Result<()> {
         self.words.clear();
         self.operations = 0;
         bindings.clear();
@@ -42,6 +57,7 @@ impl Fingerprint {
             let slot = bindings.bind(node, request.frames)?;
             self.put_node(node, slot, inputs)?;
             self.put_op(node, &mut settings)?;
+            more(node, self);
             self.operations += 1;
             Ok(self.operations)
         })?;

@@ -3,7 +3,7 @@
 use super::context::{Context, Position};
 use super::parallel::{THREADED_FROM, for_each_range};
 use super::scratch::Scratch;
-use super::walker::Walker;
+use super::walker::{Walker, scratch_for};
 use crate::cpu::kernels::{add_wide_sums, combine_totals, fence, fill_with_nothing};
 use crate::cpu::schedule::{Accumulator, Loop, Nest, Partials, Task};
 use crate::error::Result;
@@ -13,7 +13,7 @@ const MANY_PIECES: usize = 32;
 /// Partial results lie this many bytes apart at least, so that no two threads write one pair of cache lines.
 const PARTIAL_ALIGNMENT: usize = 128;
 
-fn count(loops: &[Loop]) -> usize {
+pub(super) fn count(loops: &[Loop]) -> usize {
     loops.iter().map(|own| own.count).product()
 }
 
@@ -30,7 +30,8 @@ pub(super) unsafe fn run(context: &Context, task: &Task, nest: &Nest, position: 
         }
     }
     for_each_range(cells, cycles, |range| {
-        let mut walker = Walker::new(context, task, nest, position, turns)?;
+        let scratch = scratch_for(nest, turns)?;
+        let mut walker = Walker::new(context, task, nest, position, scratch.address());
         let mut cell = range.start;
         while cell < range.end {
             walker.enter(cell);
@@ -97,7 +98,8 @@ unsafe fn fold_in_parts(
         (in_place..parts).for_each(clear);
     }
     for_each_range(cells * parts, cycles, |pieces| {
-        let mut walker = Walker::new(context, task, nest, position, turns)?;
+        let scratch = scratch_for(nest, turns)?;
+        let mut walker = Walker::new(context, task, nest, position, scratch.address());
         for piece in pieces {
             let (cell, part) = (piece / parts, piece % parts);
             if of != Accumulator::Totals && !is_shared && part >= in_place {
@@ -111,7 +113,8 @@ unsafe fn fold_in_parts(
         }
         Ok(())
     })?;
-    let mut walker = Walker::new(context, task, nest, position, 1)?;
+    let scratch = scratch_for(nest, 1)?;
+    let mut walker = Walker::new(context, task, nest, position, scratch.address());
     for cell in 0..accumulators {
         walker.enter(cell);
         walker.aim(slots, partial(cell, 0));

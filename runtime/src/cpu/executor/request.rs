@@ -18,11 +18,10 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn compile(&self) -> Result<(Scheduled, Bindings)> {
+    pub fn schedule(&self) -> Result<Scheduled> {
         let mut bindings = Bindings::default();
         let written = bindings.abstracted(self.roots, self.frames)?;
-        let scheduled = schedule::compile(&written, self.caution, self.destination, bindings.parameters.len())?;
-        Ok((scheduled, bindings))
+        schedule::compile(&written, self.caution, self.destination, bindings.parameters.len())
     }
 }
 

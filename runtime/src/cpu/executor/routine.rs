@@ -6,15 +6,22 @@ use rustc_hash::FxHashMap;
 
 use super::bindings::Bindings;
 use super::cache::with_plan;
-use super::evaluate::run_fresh;
+use super::context::Context;
+use super::evaluate::{run_fresh, tensor_of};
 use super::request::Request;
 use super::run::Outcome;
+use super::scratch::Scratch;
+use super::tape::Tape;
+use crate::cpu::kernels::InstructionSet;
 use crate::cpu::schedule::Scheduled;
 use crate::error::Result;
 use crate::graph::{FrameId, Identity, Node, NodeData};
 use crate::precision::{bits_at, next_key};
 use crate::rounding::Caution;
-use crate::tensor::{Levels, Tensor};
+use crate::tensor::{Block, Levels, Tensor};
+
+/// A pass with more bytes of large temporaries takes far longer than setting it up does.
+const MOST_HELD_BYTES: usize = 1 << 20;
 
 /// A graph that is planned once, for inputs that come later and are laid out in one way.
 pub(crate) struct Routine {
@@ -62,15 +69,74 @@ impl Routine {
         let mut bindings = self.bound_to(inputs);
         self.draw(&mut bindings);
         let mut outputs = Vec::with_capacity(self.roots.len());
-        let mut take = |tensor| outputs.push(tensor);
         // SAFETY: each source is a leaf of `roots`, or a live tensor with its placeholder's layout.
         unsafe {
-            if run_fresh(&self.quick, &mut bindings, &self.roots, &mut take)? == Outcome::Overflowed {
-                bindings.parameters.truncate(self.bindings.parameters.len());
-                run_fresh(self.careful()?, &mut bindings, &self.roots, &mut take)?;
+            match run_fresh(&self.quick, &mut bindings, &self.roots, &mut |tensor| outputs.push(tensor))? {
+                Outcome::Done => Ok(outputs),
+                Outcome::Overflowed => self.run_carefully(bindings),
             }
         }
-        Ok(outputs)
+    }
+
+    /// Whether `repeat` suits this plan, whose temporaries it holds all at once.
+    pub fn is_small(&self) -> bool {
+        let plan = &self.quick.plan;
+        let outputs: usize = plan.outputs.iter().map(|&buffer| plan.heap[buffer]).sum();
+        plan.heap.iter().sum::<usize>() - outputs <= MOST_HELD_BYTES
+    }
+
+    /// The outputs of the last of `passes` calls, at least one, in each of which output `k` of the one before is input
+    /// `k`. No pass but the first allocates or sets up a small task.
+    ///
+    /// # Safety
+    /// As `call`, and each output that becomes an input must hold all that its placeholder reaches.
+    pub unsafe fn repeat(&self, passes: usize, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        // SAFETY: the caller's contract is passed on.
+        let first = unsafe { self.call(inputs)? };
+        if passes == 1 {
+            return Ok(first);
+        }
+        let (plan, isa) = (&self.quick.plan, InstructionSet::current().0);
+        let (arena, scratch) = (Scratch::new(plan.arena)?, Scratch::new(Tape::scratch_bytes(plan))?);
+        let mut blocks = plan.heap.iter().map(|&bytes| Block::new(bytes)).collect::<Result<Vec<_>>>()?;
+        let heap: Vec<isize> = blocks.iter().map(Block::address).collect();
+        let second = |(&buffer, like): (&usize, &Tensor)| {
+            tensor_of(std::mem::take(&mut blocks[buffer]), &like.levels, like.dtype, like.marks)
+        };
+        let second = plan.outputs.iter().zip(&first).map(second).collect::<Result<Vec<_>>>()?;
+
+        // Each side reads one set of outputs, and writes the other.
+        let mut sides = [[&first, &second], [&second, &first]].map(|[old, new]| {
+            let inputs: Vec<&Tensor> = old.iter().chain(inputs.iter().copied().skip(old.len())).collect();
+            let (mut bindings, mut heap) = (self.bound_to(&inputs), heap.clone());
+            plan.outputs.iter().zip(new).for_each(|(&buffer, output)| heap[buffer] = output.address);
+            // This makes room for the keys, so that the parameters stay where the tape finds them.
+            self.quick.derive_keys(&mut bindings);
+            (bindings, heap, new)
+        });
+        let tapes = sides.each_ref().map(|(bindings, heap, _)| {
+            Tape::new(plan, &Context::new(isa, plan, bindings, arena.address(), heap), scratch.address())
+        });
+        for side in (0..2).cycle().take(passes - 1) {
+            let (bindings, heap, new) = &mut sides[side];
+            if !bindings.keys.is_empty() {
+                bindings.parameters.truncate(self.bindings.parameters.len());
+                self.draw(bindings);
+                self.quick.derive_keys(bindings);
+            }
+            // SAFETY: all the buffers are live and apart, and nothing else holds the tensors that are written.
+            unsafe {
+                if tapes[side].run(&mut Context::new(isa, plan, bindings, arena.address(), heap))?
+                    == Outcome::Overflowed
+                {
+                    for (careful, output) in self.run_carefully(bindings.clone())?.iter().zip(*new) {
+                        let bytes = output.len() * output.dtype.size();
+                        (output.address as *mut u8).copy_from_nonoverlapping(careful.address as *const u8, bytes);
+                    }
+                }
+            }
+        }
+        Ok(if passes % 2 == 1 { first } else { second })
     }
 
     fn bound_to(&self, inputs: &[&Tensor]) -> Bindings {
@@ -92,13 +158,25 @@ impl Routine {
         }
     }
 
-    fn careful(&self) -> Result<&Scheduled> {
-        if let Some(careful) = self.careful.get() {
-            return Ok(careful);
-        }
-        let request =
-            Request { roots: &self.roots, destination: None, frames: &[self.frame], caution: Caution::Careful };
-        let careful = with_plan(&request, |careful, _| Ok(careful.clone()))?;
-        Ok(self.careful.get_or_init(|| careful))
+    /// Runs again, with the same draws, a pass whose quick plan has overflowed.
+    ///
+    /// # Safety
+    /// The sources must be live.
+    #[cold]
+    unsafe fn run_carefully(&self, mut bindings: Bindings) -> Result<Vec<Tensor>> {
+        let careful = match self.careful.get() {
+            Some(careful) => careful,
+            None => {
+                let (roots, frames) = (&self.roots, &[self.frame]);
+                let request = Request { roots, destination: None, frames, caution: Caution::Careful };
+                let careful = with_plan(&request, |careful, _| Ok(careful.clone()))?;
+                self.careful.get_or_init(|| careful)
+            }
+        };
+        bindings.parameters.truncate(self.bindings.parameters.len());
+        let mut outputs = Vec::new();
+        // SAFETY: the caller's contract is passed on.
+        unsafe { run_fresh(careful, &mut bindings, &self.roots, &mut |tensor| outputs.push(tensor))? };
+        Ok(outputs)
     }
 }

@@ -8,7 +8,7 @@ use super::context::{Context, Position};
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
 use super::{nest, product, sort};
-use crate::cpu::kernels::{Faults, InstructionSet};
+use crate::cpu::kernels::InstructionSet;
 use crate::cpu::schedule::{Group, Plan, Task, Work};
 use crate::error::{Error, Result, error};
 use crate::graph::Check;
@@ -33,27 +33,27 @@ pub(super) unsafe fn run(
     mut take: impl FnMut(Block) -> Result<()>,
 ) -> Result<Outcome> {
     let arena = Scratch::new(plan.arena)?;
-    let (isa, mut heap) = (InstructionSet::current().0, SmallVec::new());
-    plan.heap.iter().for_each(|_| heap.push(None));
-    let mut context =
-        Context { isa, faults: Faults::default(), plan, bindings, destination, arena: arena.address(), heap };
+    let isa = InstructionSet::current().0;
+    let (mut blocks, mut heap) = (SmallVec::<[Option<Block>; 2]>::new(), SmallVec::<[isize; 2]>::new());
+    for _ in &plan.heap {
+        blocks.push(None);
+        heap.push(0);
+    }
     for group in &plan.groups {
         for &buffer in &group.allocated {
-            context.heap[buffer] = Some(Block::new(plan.heap[buffer])?);
+            heap[buffer] = blocks[buffer].insert(Block::new(plan.heap[buffer])?).address();
         }
+        let mut context = Context { destination, ..Context::new(isa, plan, bindings, arena.address(), &heap) };
         // SAFETY: the buffers that the group uses are allocated, and the caller vouches for the others.
         unsafe { context.run_group(group)? };
-        if let Some((number, value)) = context.faults.take() {
-            // The checks that `rounding` adds have no number.
-            let Some(position) = number.checked_sub(1) else { return Ok(Outcome::Overflowed) };
-            let (check, site) = bindings.checks[position as usize];
-            return Err(fault(check, value).at(site));
+        if context.outcome()? == Outcome::Overflowed {
+            return Ok(Outcome::Overflowed);
         }
-        group.freed.iter().for_each(|&buffer| context.heap[buffer] = None);
+        group.freed.iter().for_each(|&buffer| blocks[buffer] = None);
     }
     for &buffer in &plan.outputs {
         // No task writes an empty output.
-        take(context.heap[buffer].take().map_or_else(|| Block::new(0), Ok)?)?;
+        take(blocks[buffer].take().map_or_else(|| Block::new(0), Ok)?)?;
     }
     Ok(Outcome::Done)
 }
@@ -72,14 +72,26 @@ fn fault(check: Check, value: i64) -> Error {
 }
 
 impl Context<'_> {
+    /// What the checks so far have come to.
     #[inline]
-    unsafe fn run_group(&self, group: &Group) -> Result<()> {
+    pub fn outcome(&mut self) -> Result<Outcome> {
+        let Some((number, value)) = self.faults.take() else { return Ok(Outcome::Done) };
+        // The checks that `rounding` adds have no number.
+        let Some(position) = number.checked_sub(1) else { return Ok(Outcome::Overflowed) };
+        let (check, site) = self.bindings.checks[position as usize];
+        Err(fault(check, value).at(site))
+    }
+
+    /// # Safety
+    /// The buffers that the group uses must be live.
+    #[inline]
+    pub unsafe fn run_group(&self, group: &Group) -> Result<()> {
         let run_all = |tasks: &[Task], position: Position| {
             // SAFETY: the caller's contract is passed on. Blocks write apart from each other.
             tasks.iter().try_for_each(|task| unsafe { self.run_task(task, position) })
         };
         if group.blocks.is_empty() {
-            return run_all(&group.tasks, Position { indices: &[], local: 0, is_one_of_many: false });
+            return run_all(&group.tasks, Position::WHOLE);
         }
         let count: usize = group.blocks.iter().product();
         let cycles = group.tasks.iter().map(|task| task.cost).sum::<f64>() * count as f64;

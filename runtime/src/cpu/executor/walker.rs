@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::context::{Context, Position};
 use super::scratch::Scratch;
-use crate::cpu::kernels::{ONE_PLANE, Plane, Slot, Span, Stage, Tile, combine_totals, fill_identity};
+use crate::cpu::kernels::{Isa, ONE_PLANE, Plane, Slot, Span, Stage, Tile, combine_totals, fill_identity};
 use crate::cpu::schedule::{Loop, Nest, Task, TileSide, Totals};
 use crate::error::Result;
 use crate::graph::Combine;
@@ -18,6 +18,27 @@ fn bytes_of(totals: Totals) -> usize {
 unsafe fn copy_totals(totals: Totals, from: isize, to: isize) {
     // SAFETY: the caller vouches for both.
     unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, bytes_of(totals)) }
+}
+
+/// Starts the totals at `address` with nothing in them.
+///
+/// # Safety
+/// There must be room for them.
+#[inline]
+pub(super) unsafe fn start_totals(isa: Isa, Totals { combine, dtype, len, parts, .. }: Totals, address: isize) {
+    for part in 0..parts {
+        // A complex product starts at 1 + 0i.
+        let combine = if part == 0 { combine } else { Combine::Sum };
+        // SAFETY: the caller vouches for the room.
+        unsafe { fill_identity(isa, combine, dtype, address + (part * len * dtype.size()) as isize, len) };
+    }
+}
+
+/// The scratch of a walker that folds this many turns.
+#[inline(always)]
+pub(super) fn scratch_for(nest: &Nest, turns: usize) -> Result<Scratch> {
+    let set_aside = |totals: Totals| Some(((turns / totals.chain?).checked_ilog2()? as usize + 1) * bytes_of(totals));
+    Scratch::new(nest.scratch_bytes + nest.totals.filter(|_| turns > 1).and_then(set_aside).unwrap_or(0))
 }
 
 /// Where a set of loops stands.
@@ -73,7 +94,7 @@ pub(super) struct Walker<'a> {
     nest: &'a Nest,
     spans: SmallVec<[Span; 8]>,
     /// The totals, the slots, and then totals that are set aside.
-    scratch: Scratch,
+    scratch: isize,
     /// The address of what the turns run into: at first the totals in the scratch, or the target of a scatter.
     accumulator: isize,
     tile: Tile,
@@ -82,21 +103,17 @@ pub(super) struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
+    /// `scratch` must be as large as [`scratch_for`] makes it, and outlive the walker.
     #[inline(always)]
-    pub fn new(context: &'a Context, task: &Task, nest: &'a Nest, position: Position, turns: usize) -> Result<Self> {
-        let set_aside = |totals: Totals| {
-            Some((turns / totals.chain?).checked_ilog2()? as usize * bytes_of(totals) + bytes_of(totals))
-        };
-        let scratch =
-            Scratch::new(nest.scratch_bytes + nest.totals.filter(|_| turns > 1).and_then(set_aside).unwrap_or(0))?;
+    pub fn new(context: &'a Context, task: &Task, nest: &'a Nest, position: Position, scratch: isize) -> Self {
         let mut spans = SmallVec::<[Span; 8]>::from_slice(&nest.spans);
         for (span, operand) in spans.iter_mut().zip(&task.operands) {
             span.start = span.start.wrapping_add(context.address(operand, position));
         }
-        nest.in_scratch.iter().for_each(|&slot| spans[slot as usize].start += scratch.address());
+        nest.in_scratch.iter().for_each(|&slot| spans[slot as usize].start += scratch);
         let target = nest.partials.as_ref().filter(|_| nest.totals.is_none());
-        let accumulator = target.map_or(scratch.address(), |target| spans[target.slots[0] as usize].start);
-        Ok(Self {
+        let accumulator = target.map_or(scratch, |target| spans[target.slots[0] as usize].start);
+        Self {
             accumulator,
             context,
             nest,
@@ -105,7 +122,7 @@ impl<'a> Walker<'a> {
             tile: nest.tile,
             cell: Odometer::default(),
             turn: Odometer::default(),
-        })
+        }
     }
 
     #[inline]
@@ -149,26 +166,14 @@ impl<'a> Walker<'a> {
                 Some(totals) if totals.chain.is_some_and(|chain| turns.len() > chain) => {
                     let (middle, aside) = (
                         turns.start + turns.len() / 2,
-                        self.scratch.address() + (self.nest.scratch_bytes + depth * bytes_of(totals)) as isize,
+                        self.scratch + (self.nest.scratch_bytes + depth * bytes_of(totals)) as isize,
                     );
                     self.fold(turns.start..middle, depth + 1);
                     copy_totals(totals, start, aside);
                     self.fold(middle..turns.end, depth + 1);
                     return self.absorb(totals, aside);
                 }
-                Some(Totals { combine, dtype, len, parts, .. }) => {
-                    for part in 0..parts {
-                        // A complex product starts at 1 + 0i.
-                        let combine = if part == 0 { combine } else { Combine::Sum };
-                        fill_identity(
-                            self.context.isa,
-                            combine,
-                            dtype,
-                            start + (part * len * dtype.size()) as isize,
-                            len,
-                        );
-                    }
-                }
+                Some(totals) => start_totals(self.context.isa, totals, start),
                 None => {}
             }
             let (whole, by_row) = self.nest.stages.split_at(self.nest.recurrence);
@@ -196,10 +201,21 @@ impl<'a> Walker<'a> {
         }
     }
 
+    /// The spans and the tile of the cell that it has entered.
+    pub fn place(&self) -> (&[Span], Tile) {
+        (&self.spans, self.tile)
+    }
+
+    /// The tile of that cell's totals, if it has any.
+    #[inline]
+    pub fn finishing_tile(&self) -> Option<Tile> {
+        let Totals { per_row, per_lane, .. } = self.nest.totals?;
+        Some(Tile::new(if per_row { self.tile.end } else { 1 }, if per_lane { self.tile.len } else { 1 }))
+    }
+
     #[inline]
     pub unsafe fn finish(&self) {
-        if let Some(Totals { per_row, per_lane, .. }) = self.nest.totals {
-            let tile = Tile::new(if per_row { self.tile.end } else { 1 }, if per_lane { self.tile.len } else { 1 });
+        if let Some(tile) = self.finishing_tile() {
             // SAFETY: the caller's contract is passed on.
             unsafe { self.run(&self.nest.finish, tile) }
         }

@@ -7,8 +7,9 @@ use super::functions::elementary::{self, Comparison};
 use super::functions::{complex, convert};
 use super::lanes::{Isa, Slot, Span, Spans, Tile};
 use super::machine::{self, Instruction};
-use super::memory::indexed;
+use super::memory::indexed::{self, PickedAxes};
 use super::memory::moves::{self, ONE_PLANE, Planes};
+use super::reductions::windows::Window;
 use super::reductions::{rows, scans};
 use super::rounding::recipe::Recipe;
 use super::rounding::{random, running, tiles};
@@ -28,6 +29,7 @@ pub(crate) enum Stage {
         size: usize,
         slots: [Slot; 2],
     },
+    Window(Window),
     Call(Call),
 }
 
@@ -40,6 +42,8 @@ pub(crate) struct Call {
     pub slots: SmallVec<[Slot; 6]>,
     /// The stride in bytes, and the length, of each axis that a gather or scatter picks along.
     pub picked: SmallVec<[(isize, usize); 2]>,
+    /// The type of the indices that pick along them: `I32` or `I64`.
+    pub index_type: DType,
 }
 
 /// A stage with a loop of its own.
@@ -67,7 +71,7 @@ pub(crate) enum Function {
     RoundedRows(Recipe),
     /// The value, then an `F64` draw.
     Flip(Chop),
-    /// Copies its input, and reports a fault under this number.
+    /// Reports a fault in its input under this number. It has no output: its value is its input.
     Check(Check, u32),
     /// The source, then the indices.
     Gather,
@@ -101,6 +105,7 @@ impl Stage {
                 Self::Move { size, slots } => {
                     moves::copy(isa, *size, tile, ONE_PLANE, Spans { table: spans, slots }.first())
                 }
+                Self::Window(window) => window.run(isa, tile, Spans { table: spans, slots: &window.slots }.first()),
                 Self::Call(call) => call.run(isa, spans, tile, faults),
             }
         }
@@ -110,6 +115,7 @@ impl Stage {
     pub fn slots_in_planes(&self) -> Option<&[Slot]> {
         match self {
             Self::Move { slots, .. } => Some(slots),
+            Self::Window(window) => Some(&window.slots),
             Self::Call(Call { function: Function::ReduceWholeColumns(_), slots, .. }) => Some(slots),
             _ => None,
         }
@@ -122,8 +128,18 @@ impl Stage {
         unsafe {
             match *self {
                 Self::Move { size, ref slots } => moves::copy(isa, size, tile, planes, Spans { table, slots }.first()),
-                Self::Call(Call { function: Function::ReduceWholeColumns(combine), dtype, ref slots, ref picked }) => {
-                    indexed::reduce_columns(isa, (combine, false), dtype, picked, tile, planes, Spans { table, slots })
+                Self::Window(ref window) => {
+                    let (first, [outer, inner]) = (Spans { table, slots: &window.slots }.first::<3>(), planes);
+                    for i in 0..outer.count as isize {
+                        for j in 0..inner.count as isize {
+                            let start = |k: usize| first[k].start + i * outer.stride(k) + j * inner.stride(k);
+                            window.run(isa, tile, std::array::from_fn(|k| Span { start: start(k), ..first[k] }));
+                        }
+                    }
+                }
+                Self::Call(ref call @ Call { function: Function::ReduceWholeColumns(combine), .. }) => {
+                    let spans = Spans { table, slots: &call.slots };
+                    indexed::reduce_columns(isa, (combine, false), call.dtype, call.axes(), tile, planes, spans)
                 }
                 _ => unreachable!("this stage walks no planes"),
             }
@@ -132,8 +148,12 @@ impl Stage {
 }
 
 impl Call {
+    fn axes(&self) -> PickedAxes<'_> {
+        PickedAxes { axes: &self.picked, index_type: self.index_type }
+    }
+
     unsafe fn run(&self, isa: Isa, spans: &[Span], tile: Tile, faults: &Faults) {
-        let (dtype, picked) = (self.dtype, &self.picked[..]);
+        let (dtype, picked) = (self.dtype, self.axes());
         let spans = Spans { table: spans, slots: &self.slots };
         // SAFETY: the caller's contract is passed on.
         unsafe {
@@ -150,9 +170,9 @@ impl Call {
                 Function::RoundedRows(ref recipe) => running::add_rows(isa, recipe, dtype, tile, spans),
                 Function::Flip(chop) => tiles::flip(chop, dtype, tile, spans.first()),
                 Function::Check(Check::Finite, number) => {
-                    checks::check_finite(isa, dtype, number, faults, tile, spans.first())
+                    checks::check_finite(isa, dtype, number, faults, tile, spans.get(0))
                 }
-                Function::Check(check, number) => checks::check(isa, check, number, faults, tile, spans.first()),
+                Function::Check(check, number) => checks::check(isa, check, dtype, number, faults, tile, spans.get(0)),
                 Function::Gather => indexed::gather(isa, dtype.size(), picked, tile, spans),
                 Function::Scatter(update) => indexed::scatter(isa, update, dtype, picked, tile, spans),
                 Function::ScatterWide => indexed::scatter_wide(isa, dtype, picked, tile, spans),

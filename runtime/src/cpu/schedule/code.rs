@@ -106,7 +106,7 @@ fn deferred_products(terms: &Terms, uses: &[u32], layouts: &[Layout]) -> Vec<boo
 }
 
 fn is_scalar(terms: &Terms, layouts: &[Layout], id: TermId) -> bool {
-    matches!(terms.list[id].kind, Kind::Load(access) if layouts[access].is_direct && layouts[access].is_scalar)
+    terms.loaded(id).is_some_and(|access| layouts[access].is_direct && layouts[access].is_scalar)
 }
 
 impl Coder<'_> {
@@ -222,11 +222,15 @@ impl Coder<'_> {
         self.close_machine();
         let term = &self.terms.list[id];
         let mut slots: SmallVec<[Slot; 6]> = term.args.iter().filter_map(|&arg| self.places[arg]).collect();
-        if matches!(term.kind, Kind::Call(_)) {
+        if matches!(function, Function::Check(..)) {
+            self.places[id] = self.places[term.args[0]];
+        } else if matches!(term.kind, Kind::Call(_)) {
             self.place_output(id, next);
             slots.extend(self.places[id]);
         }
-        self.push_call(function, term.dtype, slots);
+        // The indices come last, but for an address that the call writes through.
+        let indices = term.args.iter().rev().nth(usize::from(matches!(term.kind, Kind::Sink(_))));
+        self.push_call(function, term.dtype, slots, indices.map_or(DType::I64, |&arg| self.terms.dtype(arg)));
         term.args.iter().for_each(|&arg| self.consume(arg));
     }
 
@@ -285,9 +289,9 @@ impl Coder<'_> {
         self.stages.push(Stage::Move { size: dtype.size(), slots: [from, to] });
     }
 
-    fn push_call(&mut self, function: Function, dtype: DType, slots: SmallVec<[Slot; 6]>) {
+    fn push_call(&mut self, function: Function, dtype: DType, slots: SmallVec<[Slot; 6]>, index_type: DType) {
         let layouts = slots.iter().filter_map(|&slot| self.layouts.get(slot as usize));
         let picked = layouts.flat_map(|layout| layout.picked.iter().copied()).collect();
-        self.stages.push(Stage::Call(Call { function, dtype, slots, picked }));
+        self.stages.push(Stage::Call(Call { function, dtype, slots, picked, index_type }));
     }
 }

@@ -5,84 +5,15 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::step::Step;
-use super::terms::{Kind, Place};
-use crate::cpu::kernels::Function;
+use super::streams::{NO_RUN, Run};
+pub(super) use super::streams::{Stream, streams};
+use super::windows::Sliding;
+use crate::cpu::kernels::SHUFFLED_ROW;
 use crate::plan::order::volume_of;
-use crate::plan::values::{Program, volume};
-use crate::tensor::Strides;
+use crate::plan::values::volume;
 
 /// Rows shorter than this are better joined into one, even at the price of a copy.
 pub(super) const SHORT_ROW: usize = 64;
-
-/// An access that moves with the loops, and what reading it badly would cost.
-pub(super) struct Stream {
-    pub access: usize,
-    /// In elements, per axis of the domain.
-    pub strides: Strides,
-    pub writes: bool,
-    /// How often each of its elements is read; 1 if it cannot be copied.
-    reuse: f64,
-    pub may_pack: bool,
-    /// A counter's stride costs nothing, but it can stop axes from merging.
-    is_memory: bool,
-    /// It says where a gather or scatter goes, so whole rows move only if it stays still along them.
-    pub is_index: bool,
-}
-
-impl Stream {
-    pub fn is_worth_packing(&self, lanes: usize) -> bool {
-        self.may_pack && self.reuse >= 4.0 && !matches!(self.strides[lanes], 0 | 1)
-    }
-
-    fn stride(&self, run: Run) -> isize {
-        run.axis.map_or(0, |axis| self.strides[axis])
-    }
-}
-
-pub(super) fn streams(program: &Program, step: &Step, domain: &[usize]) -> Vec<Stream> {
-    let terms = &step.kernel.terms;
-    let mut indices = SmallVec::<[usize; 4]>::new();
-    for term in &terms.list {
-        let skipped = match term.kind {
-            Kind::Call(Function::Gather) => 1,
-            Kind::Sink(Function::Scatter(_)) => 2,
-            Kind::Call(Function::Check(..)) => 0,
-            _ => continue,
-        };
-        indices.extend(
-            term.args[skipped..]
-                .iter()
-                .filter_map(|&arg| if let Kind::Load(access) = terms.list[arg].kind { Some(access) } else { None }),
-        );
-    }
-    let moving = terms.accesses.iter().enumerate().filter(|(_, access)| !access.map.links.is_empty());
-    let stream = |(number, access): (usize, &super::terms::Access)| {
-        let strides = program.locate(access, domain.len()).1;
-        let is_memory = access.place != Place::Counter;
-        let repeats = domain.iter().zip(&strides).filter(|(_, stride)| **stride == 0).map(|(&size, _)| size as f64);
-        let reuse = if is_memory && !access.writes && access.picked.is_empty() { repeats.product() } else { 1.0 };
-        Stream {
-            access: number,
-            strides,
-            writes: access.writes,
-            reuse,
-            may_pack: false,
-            is_memory,
-            is_index: indices.contains(&number),
-        }
-    };
-    moving.map(stream).collect()
-}
-
-/// Axes that run together as one. Its strides are those of `axis`, the fastest of them.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Run {
-    pub axis: Option<usize>,
-    pub size: usize,
-    pub folded: bool,
-}
-
-const NO_RUN: Run = Run { axis: None, size: 1, folded: false };
 
 pub(super) struct Arrangement {
     pub lanes: Run,
@@ -91,6 +22,8 @@ pub(super) struct Arrangement {
     pub outer: SmallVec<[Run; 4]>,
     /// Some operand is dense down the rows and not along them.
     pub transposes: bool,
+    /// The window, if one stage takes all the folded axes. They are then in no loop.
+    pub window: Option<Sliding>,
 }
 
 pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arrangement {
@@ -112,15 +45,29 @@ pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arra
             }
         }
     }
+    let mut window = Sliding::of(step, domain, streams);
+    let mut slides = false;
+    for (&lanes, window) in runs.iter().rev().filter_map(|lanes| Some((lanes, window.as_ref()?))) {
+        let candidates = runs.iter().copied().rev().filter(|&rows| rows != lanes).chain([NO_RUN]);
+        for rows in candidates.filter(|&rows| window.suits(lanes, rows)) {
+            let cost = window.cost(lanes, rows);
+            if cost < 0.98 * best.0 {
+                (best, slides) = ((cost, lanes, rows), true);
+            }
+        }
+    }
+    window.take_if(|_| !slides);
     let (_, lanes, rows) = best;
-    let transposes = streams
-        .iter()
-        .any(|stream| stream.is_memory && stream.stride(rows) == 1 && stream.stride(lanes).unsigned_abs() > 4);
+    let transposes = streams.iter().any(|stream| {
+        let step = stream.stride(lanes).unsigned_abs();
+        stream.is_memory && stream.stride(rows) == 1 && (step > 4 || (step > 1 && step == rows.size))
+    });
     Arrangement {
         lanes,
         rows,
-        outer: runs.into_iter().filter(|&run| run != lanes && run != rows).collect(),
-        transposes,
+        outer: runs.into_iter().filter(|&run| run != lanes && run != rows && !(slides && run.folded)).collect(),
+        transposes: transposes && !slides,
+        window,
     }
 }
 
@@ -169,14 +116,23 @@ fn cost(step: &Step, streams: &[Stream], lanes: Run, rows: Run) -> f64 {
                 // A row that is read again at once is still in the nearest cache.
                 1 if row_stride == 0 && rows.size >= 4 => 0.02,
                 1 => 0.06,
-                _ if row_stride == 1 && rows.size > 4 => 0.35,
-                _ if row_stride == 1 && step_stride == rows.size as isize => 0.2,
+                _ if row_stride == 1 && step_stride == rows.size as isize && rows.size <= SHUFFLED_ROW => 0.2,
+                // A transpose takes whole squares.
+                _ if row_stride == 1 && rows.size > 4 => {
+                    0.35 * rows.size.next_multiple_of(16) as f64 / rows.size as f64
+                }
                 -1 | 2..=4 if !stream.writes => 0.4,
                 stride => 1.0 + (stride.unsigned_abs() as f64 / 16.0).min(2.0),
             };
         per_element += if stream.is_index && step_stride != 0 { 1.5 } else { 0.0 };
         if joins_rows && row_stride != step_stride * lanes.size as isize {
-            per_row += share * if row_stride.unsigned_abs() > 64 { 5.0 } else { 3.0 };
+            per_row += share
+                * match (row_stride, step_stride) {
+                    // One shuffle fills a vector of rows.
+                    (0, 1) | (1, 0) => (len / 10.0).min(3.0),
+                    _ if row_stride.unsigned_abs() > 64 => 5.0,
+                    _ => 3.0,
+                };
         }
     }
     if !joins_rows {

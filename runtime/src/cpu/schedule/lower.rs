@@ -7,7 +7,7 @@ use super::terms::{Access, Kind, Parts, Place, Term, TermId, Terms};
 use crate::cpu::kernels::{Function, Opcode, Recipe, SCAN_BLOCK};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
-use crate::graph::{Combine, Fold, Update};
+use crate::graph::{Check, Combine, Fold, Update};
 use crate::plan::values::{Edge, Op, Program, Value, flat_map, identity};
 use crate::tensor::{AffineMap, Shape, row_major};
 
@@ -195,7 +195,8 @@ impl<'a> Lowering<'a> {
         let parts = self.read_as(&value.inputs[1], value.dtype.real());
         let updates = self.terms().join(&parts);
         let mut args = vec![updates, self.read(&value.inputs[2])[0]];
-        args.extend(value.inputs[3..].iter().map(|index| self.read_as(index, DType::I64)[0]));
+        let indices: Parts = value.inputs[3..].iter().map(|index| self.read(index)[0]).collect();
+        args.extend(self.terms().indices(&indices));
         let picked = Shape::from_slice(&value.domain[self.domain.len()..]);
         let target = self.terms().access(Access { picked, writes: true, ..Access::reading(Place::Value(id), target) });
         args.push(self.terms().add(Kind::Address(target), value.dtype, &[]));
@@ -244,7 +245,10 @@ impl<'a> Lowering<'a> {
             Op::Draw { key } => self.random(Function::Draw, value, map, key, 0),
             Op::Gather => self.gather(value, map),
             Op::Check(check, number) => {
-                let checked = self.read_as(&input(0), lane);
+                let mut checked = self.read_as(&input(0), lane);
+                if matches!(check, Check::Index { .. }) {
+                    checked = self.terms().indices(&checked);
+                }
                 smallvec![self.terms().call(Function::Check(check, number), &checked)]
             }
             Op::Map(op) => {
@@ -305,7 +309,8 @@ impl<'a> Lowering<'a> {
         let picked = Shape::from_slice(&value.domain[rank..]);
         let access = self.terms().access(Access { picked, ..Access::reading(Place::Value(source.value), source.map) });
         let mut args = vec![self.terms().add(Kind::Address(access), stored_type, &[])];
-        args.extend(value.inputs[1..].iter().map(|index| self.read_as(&index.through(map), DType::I64)[0]));
+        let indices: Parts = value.inputs[1..].iter().map(|index| self.read(&index.through(map))[0]).collect();
+        args.extend(self.terms().indices(&indices));
         let whole = self.terms().call(Function::Gather, &args);
         self.parts_of(whole)
     }

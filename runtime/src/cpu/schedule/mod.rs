@@ -2,6 +2,7 @@
 
 mod blocks;
 mod code;
+mod lifetimes;
 mod loops;
 mod lower;
 mod lower_map;
@@ -16,12 +17,14 @@ mod slots;
 mod step;
 mod steps;
 mod streaming;
+mod streams;
 mod tasks;
 mod terms;
 #[cfg(test)]
 mod tests;
 mod thrift;
 mod verify;
+mod windows;
 
 pub(crate) use nest::{Loop, Nest, TileSide, Totals};
 pub(crate) use operand::{Allocation, Operand};

@@ -2,14 +2,17 @@
 
 use smallvec::SmallVec;
 
-use super::code::{self, Layout};
-use super::loops::{self, Arrangement, Run, SHORT_ROW};
+use super::code::{self, Code, Layout};
+use super::loops::{self, Arrangement, SHORT_ROW};
 use super::operand::Operand;
 use super::partials::{Accumulator, CHAIN, Partials};
 use super::slots::{Room, Slots};
 use super::step::Step;
+use super::streams::Run;
 use super::terms::{Kind, Place, TermId};
-use crate::cpu::kernels::{ACCUMULATOR_BYTES, Function, ONE_PLANE, ROW_CHAIN, SCAN_BLOCK, Slot, Span, Stage, Tile};
+use crate::cpu::kernels::{
+    ACCUMULATOR_BYTES, Function, ONE_PLANE, ROW_CHAIN, SCAN_BLOCK, SHUFFLED_ROW, Slot, Span, Stage, Tile, Window,
+};
 use crate::dtype::DType;
 use crate::graph::Combine;
 use crate::plan::values::Program;
@@ -106,7 +109,11 @@ pub(super) fn compile(
         layouts[stream.access].is_direct |= layouts[stream.access].is_scalar;
     }
     let mut slots = Slots::new(spans.len());
-    let mut code = code::generate(&kernel.terms, roots(step, &arrangement, &layouts), &layouts, &mut slots);
+    let window = arrangement.window.as_ref().and_then(|window| window.stage(step, domain, strides));
+    let mut code = match window {
+        Some(window) => Code { stages: vec![Stage::Window(window)], recurrence: 1 },
+        None => code::generate(&kernel.terms, roots(step, &arrangement, &layouts), &layouts, &mut slots),
+    };
     let finish = code::generate(&kernel.terms, &kernel.finish, &layouts, &mut slots).stages;
 
     let total_bytes =
@@ -164,18 +171,24 @@ pub(super) fn compile(
 impl Nest {
     /// Has a kernel that only combines one tile of rows for each cell write its results itself.
     fn fold_into_output(&mut self) {
-        if let ([Stage::Call(call)], [Stage::Move { size, slots: [totals, output] }]) =
-            (&mut self.stages[..], &self.finish[..])
-            && let Function::ReduceColumns(combine) = call.function
-            && call.slots.last() == Some(totals)
-            && self.spans[*output as usize].step == *size as isize
-            && self.turns.is_empty()
-        {
-            call.slots.pop();
-            call.slots.push(*output);
-            call.function = Function::ReduceWholeColumns(combine);
-            (self.finish, self.totals) = (Vec::new(), None);
+        let ([stage], &[Stage::Move { size, slots: [totals, output] }]) = (&mut self.stages[..], &self.finish[..])
+        else {
+            return;
+        };
+        if self.spans[output as usize].step != size as isize || !self.turns.is_empty() {
+            return;
         }
+        match stage {
+            Stage::Window(Window { slots: [.., results], .. }) => *results = output,
+            Stage::Call(call) if call.slots.last() == Some(&totals) => {
+                let Function::ReduceColumns(combine) = call.function else { return };
+                call.slots.pop();
+                call.slots.push(output);
+                call.function = Function::ReduceWholeColumns(combine);
+            }
+            _ => return,
+        }
+        (self.finish, self.totals) = (Vec::new(), None);
     }
 
     /// Hands the fastest loops to the kernel's one stage, as far as they leave the tile whole.
@@ -234,11 +247,14 @@ fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layo
     let (kernel, terms) = (&step.kernel, &step.kernel.terms.list);
     let reads_whole_rows = |&sink: &TermId| {
         let args = &terms[sink].args;
-        args[..args.len() - 1].iter().enumerate().all(|(position, &arg)| match terms[arg].kind {
-            Kind::Address(source) => layouts[source].is_direct && !layouts[source].is_scalar,
-            Kind::Load(index) => layouts[index].is_scalar,
-            // On short rows, adding to totals in memory would wait on the last row's store each time.
-            _ => position == 0 && lanes.size < 256,
+        args[..args.len() - 1].iter().enumerate().all(|(position, &arg)| {
+            match (terms[arg].kind, kernel.terms.loaded(arg)) {
+                (Kind::Address(source), _) => layouts[source].is_direct && !layouts[source].is_scalar,
+                // Indices must stay still along a row, and values must not.
+                (_, Some(access)) => layouts[access].is_scalar == (position > 0),
+                // On short rows, adding to totals in memory would wait on the last row's store each time.
+                _ => position == 0 && lanes.size < 256,
+            }
         })
     };
     // Long rows are better taken one after another, as they lie.
@@ -252,17 +268,20 @@ fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layo
 }
 
 /// The largest tile whose scratch, at `bytes` per element, stays in cache.
-fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize, step: &Step) -> Tile {
+fn tile(Arrangement { lanes, rows, transposes, window, .. }: &Arrangement, bytes: usize, step: &Step) -> Tile {
     let elements = (TILE_BYTES / bytes.max(1)).clamp(256, 8192) / 256 * 256;
     let most_lanes = match () {
-        () if *transposes && rows.size > 4 => (elements / rows.size.min(16) / 16 * 16).clamp(16, 256),
+        () if *transposes && rows.size <= SHUFFLED_ROW => (elements / rows.size / 16 * 16).max(16),
+        () if *transposes => (elements / rows.size.min(16) / 16 * 16).clamp(16, 256),
+        // A window's blocks run down the rows.
+        () if window.is_some() => elements / rows.size.min(Window::HELD) / 16 * 16,
         // The totals of a row must stay in cache too.
         () if rows.folded && !lanes.folded => elements.min(2048),
         () => elements,
     };
     // Even pieces, in whole blocks of the machine where they are that long.
     let even = lanes.size.div_ceil(lanes.size.div_ceil(most_lanes));
-    let len = even.next_multiple_of(most_lanes.min(256)).min(lanes.size);
+    let len = even.next_multiple_of(most_lanes.min(256)).min(most_lanes).min(lanes.size);
     let most_rows = match step.kernel.ordered {
         true if rows.folded && lanes.folded && len < lanes.size => 1,
         false if rows.folded => CHAIN,
@@ -270,6 +289,7 @@ fn tile(Arrangement { lanes, rows, transposes, .. }: &Arrangement, bytes: usize,
     };
     // A transpose moves squares of vectors.
     let fitting = if *transposes && elements / len >= 16 { elements / len / 16 * 16 } else { elements / len };
+    let fitting = if window.is_some() { fitting / Window::HELD * Window::HELD } else { fitting };
     let count = fitting.clamp(1, most_rows).min(rows.size);
     if step.kernel.carries && rows.folded {
         const { assert!(SCAN_BLOCK.is_power_of_two()) };

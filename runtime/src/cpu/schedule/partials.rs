@@ -2,8 +2,8 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::loops::Run;
 use super::step::Step;
+use super::streams::Run;
 use super::terms::{Kind, Place};
 use crate::cpu::kernels::{Function, Slot};
 use crate::dtype::DType;

@@ -1,4 +1,4 @@
-//! Which memory each stored value gets.
+//! Which buffer each stored value gets.
 
 use super::blocks::Block;
 use super::operand::Allocation;
@@ -8,10 +8,6 @@ use crate::limits::element_count;
 use crate::plan::Buffer;
 use crate::plan::values::Program;
 
-/// Temporaries up to this size share one allocation, up to sixteen times that in all.
-const ARENA_ENTRY: usize = 2048;
-
-const CACHE_LINE: usize = 64;
 /// The bytes of a parameter or a literal.
 pub(super) const WORD: usize = size_of::<u64>();
 
@@ -20,7 +16,6 @@ pub(super) struct Placement {
     allocations: Vec<Option<Allocation>>,
     /// The bytes of each heap buffer. The program's arrays come first, and keep their numbers.
     pub heap: Vec<usize>,
-    pub arena: usize,
     /// Those of each task so far, end to end.
     pub literals: Vec<u64>,
 }
@@ -46,7 +41,7 @@ pub(super) fn whole_temporaries(program: &Program, blocks: &[Block]) -> Vec<usiz
 impl Placement {
     pub fn new(program: &Program, blocks: &[Block]) -> Result<Self> {
         let heap = program.arrays.iter().map(|array| array.len * array.dtype.size()).collect();
-        let mut placement = Self { allocations: locals(program, blocks), heap, arena: 0, literals: Vec::new() };
+        let mut placement = Self { allocations: locals(program, blocks), heap, literals: Vec::new() };
         for (id, value) in program.values.iter().enumerate() {
             let (Some(home), None) = (&value.home, placement.allocations[id]) else { continue };
             placement.allocations[id] = Some(match home.buffer {
@@ -61,11 +56,6 @@ impl Placement {
     }
 
     fn add_temporary(&mut self, bytes: usize) -> Allocation {
-        if bytes <= ARENA_ENTRY && self.arena < 16 * ARENA_ENTRY {
-            let offset = self.arena;
-            self.arena += bytes.next_multiple_of(CACHE_LINE);
-            return Allocation::Arena(offset);
-        }
         self.heap.push(bytes);
         Allocation::Heap(self.heap.len() - 1)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::nest::{Loop, Nest};
 use super::tasks::{Plan, Task, Work};
-use crate::cpu::kernels::{Span, Stage};
+use crate::cpu::kernels::{Span, Stage, Window};
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -94,6 +94,9 @@ fn write_stage(f: &mut fmt::Formatter<'_>, stage: &Stage) -> fmt::Result {
             writeln!(f)
         }
         Stage::Move { size, slots } => writeln!(f, "move of {size} bytes {slots:?}"),
+        Stage::Window(Window { combine, dtype, slots, taps, .. }) => {
+            writeln!(f, "window {combine:?} {dtype} {slots:?}, at {taps:?}")
+        }
         Stage::Call(call) => writeln!(f, "call {:?} {} {:?}", call.function, call.dtype, call.slots),
     }
 }

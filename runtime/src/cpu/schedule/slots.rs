@@ -36,6 +36,7 @@ fn each_use(stages: &mut [Stage], mut visit: impl FnMut(usize, Option<&mut Opcod
                     .for_each(|instruction| visit(number, Some(&mut instruction.opcode), &mut instruction.slots));
             }
             Stage::Move { slots, .. } => visit(number, None, slots),
+            Stage::Window(window) => visit(number, None, &mut window.slots),
             Stage::Call(call) => visit(number, None, &mut call.slots),
         }
     }

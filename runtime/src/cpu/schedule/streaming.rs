@@ -96,9 +96,9 @@ fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item =
 /// Whether a task may read what it writes through `slot`, which it would do before its fence.
 fn is_read_back(task: &Task, nest: &Nest, slot: usize) -> bool {
     let is_shared = |operand: &Operand| !operand.writes && operand.buffer == task.operands[slot].buffer;
-    // A scatter updates its target, and may meet an element twice. A check looks through its output for the fault.
+    // A scatter updates its target, and may meet an element twice.
     let rereads = |stage: &Stage| {
-        matches!(stage, Stage::Call(call) if matches!(call.function, Function::Scatter(_) | Function::Check(..))
+        matches!(stage, Stage::Call(call) if matches!(call.function, Function::Scatter(_))
             && call.slots.contains(&(slot as Slot)))
     };
     task.operands.iter().any(is_shared) || nest.stages.iter().any(rereads)

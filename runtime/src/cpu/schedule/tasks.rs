@@ -3,13 +3,14 @@
 use smallvec::SmallVec;
 
 use super::blocks::{Block, OwnAxes};
+use super::lifetimes;
 use super::nest::{self, Nest};
 use super::operand::{Allocation, Operand};
 use super::placement::{Placement, WORD};
 use super::product::{self, Product};
 use super::step::Step;
 use super::terms::{Kind, Place};
-use crate::cpu::kernels::{Arithmetic, Opcode};
+use crate::cpu::kernels::{Arithmetic, Opcode, Sorter};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::plan::Buffer;
@@ -65,8 +66,7 @@ pub(crate) enum Work {
 }
 
 pub(crate) struct Sort {
-    pub keys: DType,
-    pub descending: bool,
+    pub sorter: Sorter,
     /// The length of a row and its step in bytes, for the input and for the output.
     pub rows: [(usize, isize); 2],
     pub batch: Vec<(usize, [isize; 2])>,
@@ -74,23 +74,12 @@ pub(crate) struct Sort {
 
 pub(super) fn compile(program: &Program, blocks: &[Block]) -> Result<Plan> {
     let mut placement = Placement::new(program, blocks)?;
-    let mut groups: Vec<Group> = blocks.iter().map(|block| group(program, &mut placement, block)).collect();
+    let groups: Vec<Group> = blocks.iter().map(|block| group(program, &mut placement, block)).collect();
     let number_of = |buffer: &Buffer| if let Buffer::Array(number) = *buffer { Some(number) } else { None };
     let outputs: Vec<usize> = program.outputs.iter().filter_map(number_of).collect();
-    let mut lifetimes = vec![None; placement.heap.len()];
-    for (number, group) in groups.iter().enumerate() {
-        for operand in group.tasks.iter().flat_map(|task| &task.operands) {
-            if let Allocation::Heap(buffer) = operand.buffer {
-                lifetimes[buffer].get_or_insert((number, number)).1 = number;
-            }
-        }
-    }
-    for (buffer, (first, last)) in lifetimes.into_iter().enumerate().filter_map(|(buffer, life)| Some((buffer, life?)))
-    {
-        groups[first].allocated.push(buffer);
-        groups[last].freed.extend((!outputs.contains(&buffer)).then_some(buffer));
-    }
-    Ok(Plan { groups, heap: placement.heap, arena: placement.arena, outputs, literals: placement.literals })
+    let mut plan = Plan { groups, heap: placement.heap, arena: 0, outputs, literals: placement.literals };
+    lifetimes::assign(&mut plan);
+    Ok(plan)
 }
 
 fn group(program: &Program, placement: &mut Placement, block: &Block) -> Group {
@@ -180,16 +169,13 @@ fn task(
             let moved = 0.3 / product.matrices.rows.min(product.matrices.columns).min(product.matrices.depth) as f64;
             (name, operations, moved + (effort * value.dtype.real().size()) as f64 / 256.0, Work::Product(product))
         }
-        Op::Argsort { axis, descending } => {
+        Op::Argsort { axis, descending, gives_values } => {
             let others = (0..domain.len()).filter(|&other| other != axis);
             let batch = others.map(|other| (domain[other], [strides[0][other], strides[1][other]])).collect();
             let rows = [(domain[axis], strides[0][axis]), (value.shape[axis], strides[1][axis])];
-            (
-                "sort",
-                1,
-                20.0,
-                Work::Sort(Sort { keys: program.values[value.inputs[0].value].dtype, descending, rows, batch }),
-            )
+            let dtype = program.values[value.inputs[0].value].dtype;
+            let sorter = Sorter { dtype, descending, gives_values, len: domain[axis], kept: value.shape[axis] };
+            ("sort", 1, 8.0, Work::Sort(Sort { sorter, rows, batch }))
         }
         op => {
             let name = match op {

@@ -134,6 +134,14 @@ impl Terms {
         self.words(&[word_of(if lane == DType::I64 { number as i64 as u64 } else { number.to_bits() }, lane)], lane)
     }
 
+    /// The access that a term's values lie in, if they are only loaded and perhaps checked.
+    pub fn loaded(&self, mut term: TermId) -> Option<usize> {
+        while matches!(self.list[term].kind, Kind::Call(Function::Check(..))) {
+            term = self.list[term].args[0];
+        }
+        if let Kind::Load(access) = self.list[term].kind { Some(access) } else { None }
+    }
+
     pub fn is_number(&self, term: TermId, number: f64) -> bool {
         let Term { kind: Kind::Load(access), dtype, .. } = self.list[term] else { return false };
         let Place::Literal(word) = self.accesses[access].place else { return false };
@@ -212,6 +220,17 @@ impl Terms {
         let unrounded =
             self.nearest.get(&term).filter(|&&chop| is_rounded_anyway && chop == Chop::new(Format::of_dtype(to)));
         self.add(kind, to, &[unrounded.map_or(term, |_| self.list[term].args[0])])
+    }
+
+    /// Integers as indices of one type: `I32` if they all lie in that, and otherwise `I64`.
+    pub fn indices(&mut self, integers: &[TermId]) -> Parts {
+        let narrow = |&term: &TermId| match self.list[term] {
+            Term { dtype: DType::I32, .. } => Some(term),
+            Term { kind: Kind::Machine(Opcode::Widen), dtype: DType::I64, ref args } => Some(args[0]),
+            _ => None,
+        };
+        let narrow: Option<Parts> = integers.iter().map(narrow).collect();
+        narrow.unwrap_or_else(|| integers.iter().map(|&term| self.convert(term, DType::I64)).collect())
     }
 
     /// 1 where the comparison holds, and 0 elsewhere; or the reverse if `negated`.

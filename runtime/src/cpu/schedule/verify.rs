@@ -209,9 +209,15 @@ fn add_picks(nest: &Nest, reaches: &mut [Reach]) -> Result<()> {
         let is_sound = match stage {
             Stage::Machine { code, .. } => code.iter().all(|instruction| are_known(&instruction.slots)),
             Stage::Move { slots, .. } => are_known(slots),
+            Stage::Window(window) => are_known(&window.slots),
             Stage::Call(call) => !call.slots.is_empty() && are_known(&call.slots),
         };
         ensure!(is_sound, Invalid, "a stage names a slot that has no span");
+        if let Stage::Window(window) = stage {
+            for (slot, offset) in window.taps.iter().flat_map(|&tap| window.slots.into_iter().zip(tap)) {
+                picks[slot as usize] = picks[slot as usize].or(Reach::at(offset as i128));
+            }
+        }
         if let Stage::Call(call) = stage {
             let reads = matches!(
                 call.function,

@@ -24,7 +24,7 @@ pub trait Structure: Value {
     /// ```
     #[track_caller]
     fn at(&self, items: impl Items) -> Expr {
-        self.index_in(&Frame::new(), &items.to_items())
+        self.index_in(&Frame::copying(), &items.to_items())
     }
 
     /// Makes `axes` the leading positional axes, and flattens each inner tuple into one.

@@ -11,5 +11,5 @@ pub(super) mod types;
 
 pub(crate) use affine::Affine;
 pub(super) use arithmetic::Arithmetic;
-pub(crate) use evaluate::{evaluate, materialize, settle};
+pub(crate) use evaluate::{as_view, evaluate, materialize, settle, would_hinder_writes};
 pub(super) use order::order;

@@ -8,7 +8,7 @@ use crate::cpu;
 use crate::error::{Result, blaming};
 use crate::expr::axes::for_tuples;
 use crate::expr::nodes::item::Item;
-use crate::expr::nodes::{evaluate, settle};
+use crate::expr::nodes::{as_view, evaluate, settle};
 use crate::graph::{FrameId, Node};
 use crate::tensor::Tensor;
 
@@ -47,10 +47,10 @@ impl<'a> Frame<'a> {
 
 pub(crate) fn evaluate_all(exprs: impl IntoIterator<Item = Expr>, frames: &[FrameId]) -> Result<Vec<Tensor>> {
     let nodes = exprs.into_iter().map(|expr| expr.into_node().map(settle)).collect::<Result<Vec<_>>>()?;
-    let pending: Vec<Node> = nodes.iter().filter(|node| node.as_tensor().is_none()).cloned().collect();
+    let pending: Vec<Node> = nodes.iter().filter(|node| as_view(node).is_none()).cloned().collect();
     let mut computed = std::collections::VecDeque::new();
     cpu::evaluate(&pending, frames, |tensor| computed.push_back(tensor))?;
-    Ok(nodes.iter().filter_map(|node| node.as_tensor().or_else(|| computed.pop_front())).collect())
+    Ok(nodes.iter().filter_map(|node| as_view(node).or_else(|| computed.pop_front())).collect())
 }
 
 /// What a frame evaluates: an [`Expr`], or a tuple or `Vec` of them.

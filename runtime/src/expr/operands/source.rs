@@ -191,7 +191,7 @@ impl Source for Tensor {
     fn index_in<'a>(&'a self, frame: &Frame<'a>, items: &[Item]) -> Expr {
         match bound_in_order(&self.levels, items) {
             Some(levels) => Node::from(NodeData::leaf_over(self, levels)).into(),
-            None => self.borrow_in(frame).indexed(items),
+            None => frame.part_of_tensor(self.borrow_in(frame).indexed(items)),
         }
     }
 }
@@ -261,17 +261,29 @@ impl<'a, T: Datum, D: Dimension> Operand<'a> for ArrayView<'a, T, D> {
     fn read_in(self, frame: &Frame<'a>) -> Expr {
         Expr::of(blaming(|| T::read_array(self, frame)?.into_node()))
     }
+
+    fn read_indexed_in(self, frame: &Frame<'a>, items: &[Item]) -> Expr {
+        frame.part_of_array(items, |frame| self.clone().read_in(frame))
+    }
 }
 
 impl<T: Datum, D: Dimension> Source for ArrayRef<T, D> {
     fn borrow_in<'a>(&'a self, frame: &Frame<'a>) -> Expr {
         self.view().read_in(frame)
     }
+
+    fn index_in<'a>(&'a self, frame: &Frame<'a>, items: &[Item]) -> Expr {
+        self.view().read_indexed_in(frame, items)
+    }
 }
 
 impl<S: Data<Elem: Datum>, D: Dimension> Source for ArrayBase<S, D> {
     fn borrow_in<'a>(&'a self, frame: &Frame<'a>) -> Expr {
         self.view().read_in(frame)
+    }
+
+    fn index_in<'a>(&'a self, frame: &Frame<'a>, items: &[Item]) -> Expr {
+        self.view().read_indexed_in(frame, items)
     }
 }
 
@@ -309,7 +321,7 @@ macro_rules! data_members {
     ($($type:ty),*) => {$(
         impl Member for $type {
             fn index_slice<'a>(slice: &'a [Self], frame: &Frame<'a>, items: &[Item]) -> Expr {
-                ArrayView1::from(slice).read_in(frame).indexed(items)
+                ArrayView1::from(slice).read_indexed_in(frame, items)
             }
         }
     )*};

@@ -2,6 +2,8 @@
 
 use std::panic::Location;
 
+use super::checks::without_passing_checks;
+use super::compact::{Compact, compacted};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site, ensure, error};
@@ -182,6 +184,7 @@ impl Writer<'_> {
     }
 
     fn infallible(&self, node: Node) -> Result<Node> {
+        let node = if node.fallible { without_passing_checks(node, self.frames) } else { node };
         if node.fallible { computed(node, self.frames) } else { Ok(node) }
     }
 
@@ -231,17 +234,25 @@ impl Writer<'_> {
         let Some(op) = self.elementwise() else {
             return Ok(overwritten(base, self.infallible(self.converted(value, target)?)?, indices));
         };
-        let operands = [base.clone(), self.infallible(value)?];
-        let arithmetic = Arithmetic::new(op.rule(), &operands, Context::here(self.site))?.summing();
-        let inputs = operands.into_iter().chain(indices.iter().cloned()).collect();
-        let updated = arithmetic.node(Kind::Scatter(op), AxisList::new(), inputs, base.levels.clone());
+        let value = self.infallible(value)?;
+        let update = |base: &Node, indices: &[Node]| -> Result<Node> {
+            let operands = [base.clone(), value.clone()];
+            let arithmetic = Arithmetic::new(op.rule(), &operands, Context::here(self.site))?.summing();
+            let inputs = operands.into_iter().chain(indices.iter().cloned()).collect();
+            Ok(arithmetic.node(Kind::Scatter(op), AxisList::new(), inputs, base.levels.clone()))
+        };
+        let updated = update(base, indices)?;
         if !rounding::rounds_once_over(&updated) {
             return Ok(updated);
         }
         // Only the targets that are picked may change, and each is then rounded or checked once.
-        if elements(&updated.levels)? > elements(&updated.scatter_domain()?)? {
-            let new = computed(self.converted(gather(updated, indices)?, target)?, self.frames)?;
-            return Ok(overwritten(base, new, indices));
+        let updates = elements(&updated.scatter_domain()?)?;
+        if elements(&updated.levels)? > updates {
+            let new = match compacted(base, indices, updates, self.frames, self.site)? {
+                Some(Compact { base, index }) => gather(update(&base, std::slice::from_ref(&index))?, &[index])?,
+                None => gather(updated, indices)?,
+            };
+            return Ok(overwritten(base, computed(self.converted(new, target)?, self.frames)?, indices));
         }
         let branches = [self.picked(base, indices)?, self.converted(updated, target)?, base.clone()];
         let new = select(Inputs::from_iter(branches), Context::here(self.site).plain())?;

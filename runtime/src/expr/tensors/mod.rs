@@ -1,6 +1,8 @@
 //! Making tensors, reading them out, and writing into them.
 
 mod assign;
+mod checks;
+mod compact;
 mod construct;
 mod floats;
 mod literal;

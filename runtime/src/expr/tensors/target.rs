@@ -36,8 +36,13 @@ impl Target for Tensor {
         if Arc::get_mut(&mut self.storage).is_none() {
             assignment = assignment.detached(frame);
         }
-        if Arc::get_mut(&mut self.storage).is_none() || !is_one_to_one(&self.sizes(), &self.strides) {
+        let is_shared = Arc::get_mut(&mut self.storage).is_none();
+        if is_shared || !is_one_to_one(&self.sizes(), &self.strides) {
             *self = self.copied().map_err(|error| error.at(assignment.site))?;
+            let bytes = self.len() * self.dtype.size();
+            if is_shared && let Some(storage) = Arc::get_mut(&mut self.storage) {
+                storage.contest(bytes);
+            }
         }
         let own = Frame::new();
         let target = own

@@ -26,16 +26,16 @@ impl Faults {
     }
 }
 
-pub(crate) unsafe fn check_finite(isa: Isa, dtype: DType, number: u32, faults: &Faults, tile: Tile, spans: [Span; 2]) {
+pub(crate) unsafe fn check_finite(isa: Isa, dtype: DType, number: u32, faults: &Faults, tile: Tile, input: Span) {
     let is_finite = with_real!(dtype, T => dispatch!(isa, simd => {
         // Anything times 0 is 0, unless it is not finite.
         let zero: <T as Lane>::Vector<S> = splat(simd, 0.0);
         let total = Cell::new(zero);
         // SAFETY: the caller's contract is passed on.
         unsafe {
-            map_vectors(simd, tile, [spans[0]], [spans[1]], #[inline(always)] |[x]: [<T as Lane>::Vector<S>; 1]| {
+            map_vectors(simd, tile, [input], [], #[inline(always)] |[x]: [<T as Lane>::Vector<S>; 1]| {
                 total.set(total.get() + x * zero);
-                [x]
+                []
             });
         }
         total.get().simd_eq(zero).all_true()
@@ -45,13 +45,15 @@ pub(crate) unsafe fn check_finite(isa: Isa, dtype: DType, number: u32, faults: &
     }
 }
 
+/// The input is `I64`, or `I32` if it holds indices.
 pub(crate) unsafe fn check(
     isa: Isa,
     check: Check,
+    dtype: DType,
     number: u32,
     faults: &Faults,
     tile: Tile,
-    [input, output]: [Span; 2],
+    input: Span,
 ) {
     // What passes is a range, which for divisors wraps around from 1 to -1.
     let (first, last) = match check {
@@ -63,21 +65,39 @@ pub(crate) unsafe fn check(
     };
     let none_pass = check == Check::Index { len: 0 };
     let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);
-    // The zeros that fill a short vector may raise a false alarm.
-    let may_have_failed = dispatch!(isa, simd => {
-        let furthest = Cell::new(<S as Simd>::u64s::splat(simd, 0));
-        // SAFETY: the caller's contract is passed on.
-        unsafe {
-            map_vectors(simd, tile, [input], [output], #[inline(always)] |[x]: [<S as Simd>::u64s; 1]| {
-                furthest.set(furthest.get().max(x - first as u64));
-                [x]
-            });
-        }
-        none_pass || furthest.get().reduce_max() > last.wrapping_sub(first) as u64
-    });
+    // SAFETY: the caller's contract is passed on.
+    let may_have_failed = none_pass
+        || dispatch!(isa, simd => unsafe {
+            match dtype {
+                DType::I32 => i64::from(furthest::<S, <S as Simd>::u32s>(simd, 0, tile, input)) > last.min(i32::MAX.into()),
+                _ => furthest::<S, <S as Simd>::u64s>(simd, first as u64, tile, input) > last.wrapping_sub(first) as u64,
+            }
+        });
     if may_have_failed {
+        let places = tile.rows().flat_map(|row| (0..tile.len).map(move |k| input.at(row, k)));
         // SAFETY: the positions are inside the tile.
-        let values = tile.rows().flat_map(|row| (0..tile.len).map(move |k| unsafe { read(output.at(row, k)) }));
+        let values = places.map(|at| unsafe { if dtype == DType::I32 { read::<i32>(at).into() } else { read(at) } });
         values.filter(|&x| fails(x)).min().into_iter().for_each(|least| faults.report(number, least));
     }
+}
+
+/// The greatest distance of a value up from `first`. The zeros that fill a short vector may raise a false alarm.
+#[inline(always)]
+unsafe fn furthest<S: Simd, V: SimdInt<S>>(simd: S, first: V::Element, tile: Tile, input: Span) -> V::Element {
+    let furthest = Cell::new(V::splat(simd, Default::default()));
+    // SAFETY: the caller's contract is passed on.
+    unsafe {
+        map_vectors(
+            simd,
+            tile,
+            [input],
+            [],
+            #[inline(always)]
+            |[x]: [V; 1]| {
+                furthest.set(furthest.get().max(x - first));
+                []
+            },
+        );
+    }
+    furthest.get().reduce_max()
 }

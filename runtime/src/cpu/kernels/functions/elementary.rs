@@ -3,8 +3,10 @@
 use elem_simd_math::{f32x, f64x};
 use fearless_simd::prelude::*;
 
-use super::exponential;
-use crate::cpu::kernels::lanes::vector::{Lane, Real, has_fma, map_scalars, map_vectors, patch, with_lane};
+use super::{division, exponential, logarithm};
+use crate::cpu::kernels::lanes::vector::{
+    Lane, Real, group_size, has_fma, map_groups, map_scalars, map_vectors, patch, with_lane,
+};
 use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
 use crate::dtype::DType;
 use crate::graph::Elementwise;
@@ -40,9 +42,20 @@ pub(crate) unsafe fn apply(isa: Isa, op: Elementwise, dtype: DType, tile: Tile, 
     // SAFETY: the caller's contract is passed on.
     unsafe {
         match (dtype, op) {
-            (DType::I64, _) => map_scalars(tile, spans.first(), spans.last(), |[a, b]| on_integers(op, a, b)),
+            (DType::I64, Elementwise::Pow) => {
+                map_scalars(tile, spans.first(), spans.last(), |[a, b]| integer_power(a, b))
+            }
+            (DType::I64, _) => dispatch!(isa, simd => {
+                map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |[a, b]| {
+                    [division::of_integers(simd, a, b, op == Elementwise::Rem)]
+                })
+            }),
             (DType::F32, Elementwise::Erf) => dispatch!(isa, simd => {
-                map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |[x]| [exponential::erf(simd, x)])
+                map_groups::<S, _, { group_size::<S>() }>(simd, tile, spans.first(), #[inline(always)] |x| exponential::erf(simd, x))
+            }),
+            (DType::F32, Elementwise::Pow) => dispatch!(isa, simd => {
+                let scalar = |[a, b]: [f32; 2]| libm::pow(a.into(), b.into()) as f32;
+                map_vectors(simd, tile, spans.first(), [spans.last()], #[inline(always)] |[a, b]| [logarithm::pow(simd, a, b, &scalar)])
             }),
             (DType::F32, _) => on_f32(isa, op, tile, spans),
             _ => on_f64(isa, op, tile, spans),
@@ -50,28 +63,10 @@ pub(crate) unsafe fn apply(isa: Isa, op: Elementwise, dtype: DType, tile: Tile, 
     }
 }
 
-/// A zero divisor or negative exponent has been reported already, so it may give anything.
-fn on_integers(op: Elementwise, a: i64, b: i64) -> i64 {
-    if op == Elementwise::Pow {
-        let bits = (0..64 - b.leading_zeros()).rev().map(|bit| b >> bit & 1 == 1);
-        return bits.fold(1i64, |power, set| power.wrapping_mul(power).wrapping_mul(if set { a } else { 1 }));
-    }
-    let divisor = if b == 0 { 1 } else { b };
-    let (quotient, remainder) = (a.wrapping_div(divisor), a.wrapping_rem(divisor));
-    let overshot = remainder != 0 && (remainder < 0) != (divisor < 0);
-    match op {
-        Elementwise::Rem => remainder + if overshot { divisor } else { 0 },
-        _ => quotient - i64::from(overshot),
-    }
-}
-
-/// The floored quotient, and the remainder with the divisor's sign, as in Python.
-fn div_mod(a: f64, b: f64) -> (f64, f64) {
-    let truncated = a % b;
-    let overshot = truncated != 0.0 && (truncated < 0.0) != (b < 0.0);
-    let quotient = if b == 0.0 { a / b } else { ((a - truncated) / b).round() - f64::from(u8::from(overshot)) };
-    let remainder = if overshot { truncated + b } else { truncated.copysign(b) };
-    (if quotient == 0.0 { 0f64.copysign(a / b) } else { quotient }, remainder)
+/// A negative exponent has been reported already, so it may give anything.
+fn integer_power(base: i64, exponent: i64) -> i64 {
+    let bits = (0..64 - exponent.leading_zeros()).rev().map(|bit| exponent >> bit & 1 == 1);
+    bits.fold(1i64, |power, set| power.wrapping_mul(power).wrapping_mul(if set { base } else { 1 }))
 }
 
 /// `libm` gives a number for some operands below -1.
@@ -129,18 +124,27 @@ macro_rules! float_functions {
                     dispatch!(isa, simd => library(simd, (tile, spans), <$T>::MAX as f64 / 2.0, #[inline(always)] |[a, b]| $vector(simd, a, b), |[a, b]| libm::$scalar(a, b)))
                 };
             }
+            macro_rules! own {
+                ($vector:path, $scalar:path) => {
+                    dispatch!(isa, simd => if const { has_fma::<S>() } {
+                        map_groups::<S, <$T as Lane>::Vector<S>, { group_size::<S>() }>(simd, tile, spans.first(), #[inline(always)] |x| $vector(simd, x))
+                    } else {
+                        map_scalars(tile, spans.first(), spans.last(), |[x]: [$T; 1]| $scalar(x.get()) as $T)
+                    })
+                };
+            }
             const ANY: f64 = f64::INFINITY;
             // SAFETY: the caller's contract is passed on.
             unsafe {
                 match op {
-                    Exp if const { size_of::<$T>() == 8 } => unary!(u10::exp, exp, ANY),
-                    Tanh if const { size_of::<$T>() == 8 } => unary!(u35::tanh, tanh, ANY),
+                    Exp if const { size_of::<$T>() == 8 } => own!(exponential::exp, exp),
+                    Tanh if const { size_of::<$T>() == 8 } => own!(exponential::tanh, tanh),
                     Exp2 => unary!(u10::exp2, exp2, ANY),
                     Expm1 => unary!(u10::expm1, expm1, $exp_limit),
-                    Ln => unary!(u10::log, log, ANY),
+                    Ln => own!(logarithm::ln, log),
                     Log2 => unary!(u35::log2, log2, ANY),
                     Log10 => unary!(u10::log10, log10, ANY),
-                    Ln1p => unary!(u10::log1p, log1p, $square_limit),
+                    Ln1p => own!(logarithm::ln_1p, log1p),
                     Sin => unary!(u35::sin_deterministic, sin, $angle_limit),
                     Cos => unary!(u35::cos_deterministic, cos, $angle_limit),
                     Tan => unary!(u35::tan_deterministic, tan, $angle_limit),
@@ -155,19 +159,16 @@ macro_rules! float_functions {
                     Erf if const { size_of::<$T>() == 8 } => unary!(u10::erf, erf, ANY),
                     Atan2 => binary!(u35::atan2, atan2),
                     Hypot => binary!(u05::hypot, hypot),
-                    Pow => binary!(u10::pow, pow),
+                    Pow if const { size_of::<$T>() == 8 } => binary!(u10::pow, pow),
                     Floor => inline!(|[x]| x.floor()),
                     Ceil => inline!(|[x]| x.ceil()),
                     Round => inline!(|[x]| x.round_ties_even()),
                     Trunc => inline!(|[x]| x.trunc()),
                     CopySign => inline!(|[x, sign]| x.copysign(sign)),
                     MulAdd => inline!(|[a, b, c]| a.mul_add_precise(b, c)),
-                    Rem | DivFloor => map_scalars(tile, spans.first(), spans.last(), |[a, b]: [$T; 2]| {
-                        let (quotient, remainder) = div_mod(a.get(), b.get());
-                        (if op == Rem { remainder } else { quotient }) as $T
-                    }),
+                    Rem | DivFloor => inline!(|[a, b]| division::of_floats(a, b, op == Rem)),
                     Add | Sub | Mul | Div | Neg | Abs | Sqrt | Rsqrt | Maximum | Minimum | Sign | Sigmoid | Relu
-                    | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Matches | Select | Complex | Re | Im | Conj | Exp | Tanh | Erf => {
+                    | IsNan | IsFinite | Lt | Le | Gt | Ge | Eq | Ne | Matches | Select | Complex | Re | Im | Conj | Exp | Tanh | Erf | Pow => {
                         unreachable!("`{}` is lowered to other stages", op.name())
                     }
                 }

@@ -3,5 +3,7 @@
 pub(super) mod checks;
 pub(super) mod complex;
 pub(super) mod convert;
+mod division;
 pub(super) mod elementary;
 pub(super) mod exponential;
+mod logarithm;

@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 
 use super::tile::{Span, Tile};
 use crate::dtype::Element;
+use crate::format::pow2;
 
 /// A type that arithmetic runs in.
 pub(crate) trait Lane: SimdElement + Element {
@@ -26,6 +27,16 @@ pub(crate) trait Real: Lane + SimdFloatElement {
     fn of(value: f64) -> Self;
     fn get(self) -> f64;
 }
+
+/// A vector of `f32` or `f64`.
+pub(crate) trait Float<S: Simd>: SimdFloat<S, Element: Real> {
+    const FRACTION_BITS: u32 = <Self::Element as Real>::FRACTION_BITS as u32;
+    const MIN_NORMAL: f64 = pow2(<Self::Element as Real>::MIN_EXPONENT);
+    /// Adding this leaves a small number's nearest integer in the low bits.
+    const SHIFTER: f64 = 1.5 * pow2(<Self::Element as Real>::FRACTION_BITS);
+}
+
+impl<S: Simd, V: SimdFloat<S, Element: Real>> Float<S> for V {}
 
 macro_rules! real {
     ($type:ident, $vector:ident) => {
@@ -136,6 +147,11 @@ pub(crate) const fn has_many_registers<S: Simd>() -> bool {
     size_of::<S::f32s>() == 64 || cfg!(target_arch = "aarch64")
 }
 
+/// Whether part of a vector is as quick to load and store as the whole.
+pub(crate) const fn has_masks<S: Simd>() -> bool {
+    size_of::<S::f32s>() == 64
+}
+
 /// How many vectors take each step of a long formula together. With no optimiser they would overflow the stack, and
 /// with no FMA, which every recent CPU has, they would add much to the build for little.
 pub(crate) const fn group_size<S: Simd>() -> usize {
@@ -153,6 +169,12 @@ pub(crate) const fn has_fma<S: Simd>() -> bool {
 #[inline(always)]
 pub(crate) fn splat<S: Simd, V: SimdFloat<S, Element: Real>>(simd: S, value: f64) -> V {
     V::splat(simd, Real::of(value))
+}
+
+/// The mask of the first `count` lanes, which are at most all.
+#[inline(always)]
+pub(crate) fn first_lanes<S: Simd, V: SimdBase<S>>(simd: S, count: usize) -> V::Mask {
+    V::Mask::from_bitmask(simd, (1 << count) - 1)
 }
 
 /// The greater of two; NaN if either is.
@@ -230,6 +252,13 @@ pub(crate) unsafe fn load_part<S: Simd, V: SimdBase<S>>(simd: S, at: isize, coun
         (at as *const u8).copy_to_nonoverlapping(vector.as_mut_slice().as_mut_ptr().cast(), bytes);
         vector
     }
+}
+
+/// As `load`, for a `count` of up to a vector, and with no branch on it where a mask costs nothing.
+#[inline(always)]
+pub(crate) unsafe fn load_masked<S: Simd, V: SimdBase<S>>(simd: S, at: isize, count: usize) -> V {
+    // SAFETY: the caller's contract is passed on.
+    unsafe { if const { has_masks::<S>() } { load_part(simd, at, count) } else { load(simd, at, count) } }
 }
 
 /// Writes the first `count` lanes, or all if there are fewer.
@@ -358,6 +387,42 @@ pub(crate) unsafe fn map_vectors<S: Simd, V: SimdBase<S>, const N: usize, const 
                 *at += *step;
             }
             (count, offset) = (count.saturating_sub(V::LEN), offset + width);
+        }
+    }
+}
+
+/// As [`map_vectors`] with one input, for a function that takes `N` vectors through each of its steps together.
+#[inline(always)]
+pub(crate) unsafe fn map_groups<S: Simd, V: SimdBase<S>, const N: usize>(
+    simd: S,
+    tile: Tile,
+    [input, output]: [Span; 2],
+    function: impl Fn([V; N]) -> [V; N],
+) {
+    let tile = tile.flattened([&input, &output].into_iter());
+    for row in tile.rows() {
+        for column in (0..tile.len).step_by(N * V::LEN) {
+            let (from, to, count) = (input.at(row, column), output.at(row, column), tile.len - column);
+            let left = |k: usize| count.saturating_sub(k * V::LEN);
+            // SAFETY: no more than is left of the row is touched.
+            unsafe {
+                // Spare lanes repeat a value, so that they do not look unusual to the function.
+                let mut x = [V::splat(simd, read(from)); N];
+                if input.step != 0 && count >= N * V::LEN {
+                    input.look_ahead(from, N * size_of::<V>());
+                    for (k, x) in x.iter_mut().enumerate() {
+                        *x = load(simd, from + (k * size_of::<V>()) as isize, V::LEN);
+                    }
+                } else if input.step != 0 {
+                    for (k, x) in x.iter_mut().enumerate() {
+                        let own: V = load(simd, from + (k * size_of::<V>()) as isize, left(k));
+                        *x = first_lanes::<S, V>(simd, left(k).min(V::LEN)).select(own, *x);
+                    }
+                }
+                for (k, result) in function(x).into_iter().enumerate() {
+                    output.put(to + (k * size_of::<V>()) as isize, left(k), result);
+                }
+            }
         }
     }
 }

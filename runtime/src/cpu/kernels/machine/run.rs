@@ -7,7 +7,7 @@ use super::packing::{Halved, load_half, store_half};
 use crate::cpu::kernels::functions::exponential;
 use crate::cpu::kernels::lanes::streaming::bypass;
 use crate::cpu::kernels::lanes::vector::{
-    Real, has_many_registers, load, load_part, maximum, minimum, read, store, store_part, with_lane,
+    Real, has_many_registers, has_masks, load, load_part, maximum, minimum, read, store, store_part, with_lane,
 };
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::cpu::kernels::rounding::nearest::Nearest;
@@ -59,11 +59,6 @@ unsafe fn run_tile<S: Simd, T: Registers>(simd: S, code: &[Instruction], spans: 
             block!(1, tile.len - column);
         }
     }
-}
-
-/// Whether part of a vector is as quick to load and store as the whole.
-const fn has_masks<S: Simd>() -> bool {
-    size_of::<S::f32s>() == 64
 }
 
 /// Repeats `$body` for `$k` in `0..$count`, unrolled so that each array element can live in a register.

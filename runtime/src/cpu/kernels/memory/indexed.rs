@@ -7,7 +7,7 @@ use num_complex::{Complex32, Complex64};
 
 use super::moves::{Planes, with_size};
 use crate::cpu::kernels::functions::complex;
-use crate::cpu::kernels::lanes::vector::{Lane, has_fma, load, prefetch, read, store, with_lane, write};
+use crate::cpu::kernels::lanes::vector::{Lane, has_fma, load, prefetch, read, store, with_lane};
 use crate::cpu::kernels::lanes::{Isa, Span, Spans, Tile, dispatch};
 use crate::cpu::kernels::reductions::rows::{identity, of_vectors};
 use crate::cpu::kernels::rounding::recipe::Recipe;
@@ -19,16 +19,37 @@ use crate::graph::{Combine, Update};
 /// How many picked rows are on their way into cache at once.
 const ROWS_AHEAD: usize = 16;
 
+/// The stride in bytes and the length of each axis that indices pick along, and the type of those: `I32` or `I64`.
+#[derive(Clone, Copy)]
+pub(crate) struct PickedAxes<'a> {
+    pub axes: &'a [(isize, usize)],
+    pub index_type: DType,
+}
+
+/// Runs `$body` with `$I` naming the unsigned type as wide as an index.
+macro_rules! with_index {
+    ($picks:expr, $I:ident => $body:expr) => {
+        if $picks.index_type == DType::I32 {
+            type $I = u32;
+            $body
+        } else {
+            type $I = u64;
+            $body
+        }
+    };
+}
+
 /// The axes that indices pick along, and the spans of the indices.
 #[derive(Clone, Copy)]
 struct Picks<'a> {
     axes: &'a [(isize, usize)],
+    index_type: DType,
     indices: Spans<'a>,
 }
 
 impl<'a> Picks<'a> {
-    fn new(axes: &'a [(isize, usize)], spans: Spans<'a>, first: usize) -> Self {
-        Self { axes, indices: Spans { slots: &spans.slots[first..], ..spans } }
+    fn new(PickedAxes { axes, index_type }: PickedAxes<'a>, spans: Spans<'a>, first: usize) -> Self {
+        Self { axes, index_type, indices: Spans { slots: &spans.slots[first..], ..spans } }
     }
 
     /// Whether a row of the tile is one run of the indexed tensor.
@@ -54,18 +75,14 @@ impl<'a> Picks<'a> {
                     *offset = (*offset & keeps) + index.min(len as u64 - 1) as isize * stride
                 };
                 // SAFETY: the caller vouches for the positions.
-                unsafe {
-                    match span.step {
-                        8 => offsets
-                            .iter_mut()
-                            .enumerate()
-                            .for_each(|(k, offset)| add(offset, (span.at(0, first) as *const u64).add(k).read())),
-                        _ => offsets
-                            .iter_mut()
-                            .enumerate()
-                            .for_each(|(k, offset)| add(offset, read(span.at(0, first + k)))),
+                with_index!(self, I => unsafe {
+                    let (start, offsets) = (span.at(0, first), offsets.iter_mut().enumerate());
+                    if span.step == size_of::<I>() as isize {
+                        offsets.for_each(|(k, offset)| add(offset, (start as *const I).add(k).read() as _));
+                    } else {
+                        offsets.for_each(|(k, offset)| add(offset, read::<I>(span.at(0, first + k)) as _));
                     }
-                }
+                })
             }
             visit(first, offsets);
         }
@@ -95,21 +112,61 @@ impl<'a> Picks<'a> {
         }
     }
 
-    /// Calls `visit` with each position of the tile, in order, and its offset.
+    /// Calls `visit` with the address of each picked element of `indexed`, in order, and that of its own in `other`.
     #[inline(always)]
-    unsafe fn each(self, tile: Tile, mut visit: impl FnMut(usize, usize, isize)) {
+    unsafe fn each<T, U>(self, tile: Tile, indexed: Span, other: Span, visit: impl Fn(*mut T, *mut U)) {
+        let indices = self.indices.slots[..self.axes.len()].iter().map(|&slot| &self.indices.table[slot as usize]);
+        let tile = tile.flattened(indices.chain([&indexed, &other]));
         // SAFETY: the caller vouches for the tile.
         unsafe {
+            if let (&[(stride, len)], 0) = (self.axes, indexed.step)
+                && stride == size_of::<T>() as isize
+                && self.indices.get(0).step == self.index_type.size() as isize
+            {
+                for row in tile.rows() {
+                    let (table, indices) = (indexed.at(row, 0) as *mut T, self.indices.get(0).at(row, 0));
+                    let other = Span { start: other.at(row, 0), ..other };
+                    with_index!(self, I => each_in_table(table, len, indices as *const I, tile.len, other, &visit));
+                }
+                return;
+            }
             self.each_in_rows(
                 tile,
                 #[inline(always)]
-                |row, first, offsets| (first..).zip(offsets).for_each(|(k, &offset)| visit(row, k, offset)),
+                |row, first, offsets| {
+                    for (k, offset) in (first..).zip(offsets) {
+                        visit((indexed.at(row, k) + offset) as *mut T, other.at(row, k) as *mut U);
+                    }
+                },
             )
         }
     }
 }
 
-pub(crate) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
+/// The commonest pick, by `count` dense indices into one dense table. It is out of line so that it stays scalar, which
+/// is quicker than the gathers of the vector instructions.
+#[inline(never)]
+unsafe fn each_in_table<T, U, I: Into<u64>>(
+    table: *mut T,
+    len: usize,
+    indices: *const I,
+    count: usize,
+    other: Span,
+    visit: &impl Fn(*mut T, *mut U),
+) {
+    const UNROLLED: usize = 4;
+    let one = |k: usize| {
+        // SAFETY: the caller vouches for the indices, and for the table up to `len`.
+        let picked = unsafe { table.add(indices.add(k).read().into().min(len as u64 - 1) as usize) };
+        visit(picked, other.at(0, k) as *mut U)
+    };
+    for group in 0..count / UNROLLED {
+        (0..UNROLLED).for_each(|k| one(group * UNROLLED + k));
+    }
+    (count / UNROLLED * UNROLLED..count).for_each(one);
+}
+
+pub(crate) unsafe fn gather(isa: Isa, size: usize, axes: PickedAxes, tile: Tile, spans: Spans) {
     let (source, output, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 1));
     // SAFETY: the caller vouches for the tile, and for the picked axes from each of its elements.
     unsafe {
@@ -126,7 +183,7 @@ pub(crate) unsafe fn gather(isa: Isa, size: usize, axes: &[(isize, usize)], tile
             });
         } else {
             with_size!(size, T => dispatch!(isa, _ => {
-                picks.each(tile, #[inline(always)] |row, k, offset| write::<T>(output.at(row, k), read(source.at(row, k) + offset)));
+                picks.each(tile, source, output, #[inline(always)] |from: *mut T, to: *mut T| to.write(from.read()));
             }));
         }
     }
@@ -138,7 +195,7 @@ pub(crate) unsafe fn reduce_columns(
     isa: Isa,
     (combine, started): (Combine, bool),
     dtype: DType,
-    picked: &[(isize, usize)],
+    picked: PickedAxes,
     tile: Tile,
     [outer, inner]: Planes,
     spans: Spans,
@@ -159,7 +216,7 @@ pub(crate) unsafe fn reduce_columns(
                 let following = &mut following[..if is_followed { tile.end.min(ROWS_AHEAD) } else { 0 }];
                 if is_followed {
                     let (next, bytes) = (indices(0, cell + 1), picks.axes[0].0);
-                    (0..).zip(&mut *following).for_each(|(row, offset)| *offset = read::<isize>(next.at(0, row)).wrapping_mul(bytes));
+                    (0..).zip(&mut *following).for_each(|(row, offset)| *offset = with_index!(picks, I => read::<I>(next.at(0, row)) as isize).wrapping_mul(bytes));
                 }
                 picks.each_run(|axis| indices(axis, cell), tile.rows(), #[inline(always)] |first, offsets| {
                     let following = if first + offsets.len() == tile.end { &following[..] } else { &[] };
@@ -225,14 +282,7 @@ unsafe fn combine_rows<S: Simd, T: Lane>(
     }
 }
 
-pub(crate) unsafe fn scatter(
-    isa: Isa,
-    update: Update,
-    dtype: DType,
-    axes: &[(isize, usize)],
-    tile: Tile,
-    spans: Spans,
-) {
+pub(crate) unsafe fn scatter(isa: Isa, update: Update, dtype: DType, axes: PickedAxes, tile: Tile, spans: Spans) {
     let ([values, draws], target, picks) = (spans.first(), spans.last(), Picks::new(axes, spans, 2));
     let by_rows = picks.picks_rows(target, dtype.size());
     macro_rules! each {
@@ -288,7 +338,7 @@ pub(crate) unsafe fn scatter(
     }
 }
 
-pub(crate) unsafe fn scatter_wide(isa: Isa, dtype: DType, axes: &[(isize, usize)], tile: Tile, spans: Spans) {
+pub(crate) unsafe fn scatter_wide(isa: Isa, dtype: DType, axes: PickedAxes, tile: Tile, spans: Spans) {
     let (values, target, picks) = (spans.get(0), spans.last(), Picks::new(axes, spans, 2));
     let by_rows = picks.picks_rows(target, 2 * dtype.size()) && values.step != 0;
     let add_real = |sum: f64, x: f32| sum + f64::from(x);
@@ -318,11 +368,10 @@ unsafe fn update_each<T: Copy, U: Copy>(
         if !by_rows {
             return picks.each(
                 tile,
+                target,
+                values,
                 #[inline(always)]
-                |row, k, offset| {
-                    let at = target.at(row, k) + offset;
-                    write(at, combine(read(at), read(values.at(row, k))));
-                },
+                |total: *mut T, value: *mut U| total.write(combine(total.read(), value.read())),
             );
         }
         picks.each_row(

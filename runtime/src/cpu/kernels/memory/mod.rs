@@ -2,3 +2,4 @@
 
 pub(super) mod indexed;
 pub(super) mod moves;
+pub(super) mod short_rows;

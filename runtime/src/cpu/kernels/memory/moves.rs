@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 
+use super::short_rows::ShortRows;
 use crate::cpu::kernels::lanes::vector::{Lane, fetch, load, map_scalars, store};
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 
@@ -59,14 +60,14 @@ pub(crate) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [outer, inner]: Pla
     }
     // SAFETY: the caller's contract is passed on. The lane types only carry bits.
     unsafe {
-        match size {
-            4 if to.step == unit => {
-                dispatch!(isa, simd => each_plane!(|from, to| copy_lanes::<_, f32>(simd, tile, from, to)))
-            }
-            8 if to.step == unit && to.start % 8 == 0 && from.start % 8 == 0 => {
-                dispatch!(isa, simd => each_plane!(|from, to| copy_lanes::<_, f64>(simd, tile, from, to)));
-            }
-            _ => with_size!(size, T => each_plane!(|from, to| map_scalars(tile, [from], to, |[x]: [T; 1]| x))),
+        if to.step != unit || !(size == 4 || (size == 8 && (to.start | from.start) % 8 == 0)) {
+            with_size!(size, T => each_plane!(|from, to| map_scalars(tile, [from], to, |[x]: [T; 1]| x)))
+        } else if let Some(rows) = ShortRows::of(isa, size, tile, from, to) {
+            each_plane!(|from, to| rows.copy(isa, from, to))
+        } else if size == 4 {
+            dispatch!(isa, simd => each_plane!(|from, to| copy_lanes::<_, f32>(simd, tile, from, to)))
+        } else {
+            dispatch!(isa, simd => each_plane!(|from, to| copy_lanes::<_, f64>(simd, tile, from, to)))
         }
     }
 }
@@ -85,21 +86,7 @@ unsafe fn copy_lanes<S: Simd, T: Lane>(simd: S, tile: Tile, from: Span, to: Span
                     to.put(to.at(row, column), tile.len - column, vector);
                 }
             }
-        } else if from.row == unit && tile.end > 4 && tile.len <= 4 && to.row == unit * tile.len as isize {
-            match tile.len {
-                2 => {
-                    for row in tile.rows().step_by(lanes) {
-                        let count = tile.end - row;
-                        let first: T::Vector<S> = load(simd, from.at(row, 0), count);
-                        let (low, high) = first.interleave(load::<S, T::Vector<S>>(simd, from.at(row, 1), count));
-                        to.put(to.at(row, 0), 2 * count, low);
-                        to.put(to.at(row + lanes / 2, 0), (2 * count).saturating_sub(lanes), high);
-                    }
-                }
-                3 => interleave::<T, 3>(tile.end, from, to),
-                _ => interleave::<T, 4>(tile.end, from, to),
-            }
-        } else if from.row == unit && tile.end > 4 && tile.len > 4 {
+        } else if from.row == unit && tile.end > 4 && (tile.len > 4 || tile.len >= lanes / 2) {
             for column in (0..tile.len).step_by(lanes) {
                 for row in tile.rows().step_by(lanes) {
                     let [from, to] = [from, to].map(|span| Span { start: span.at(row, column), ..span });
@@ -133,17 +120,6 @@ unsafe fn every<T>(step: isize, len: usize, source: *const T, target: *mut T) {
     for k in 0..len {
         // SAFETY: the caller vouches for `len` elements of each.
         unsafe { target.add(k).write(source.offset(k as isize * step).read()) };
-    }
-}
-
-/// Weaves `K` dense runs of `len` into one.
-#[inline(always)]
-unsafe fn interleave<T, const K: usize>(len: usize, from: Span, to: Span) {
-    for row in 0..len {
-        for k in 0..K {
-            // SAFETY: the caller vouches for the runs.
-            unsafe { (to.start as *mut T).add(row * K + k).write((from.at(0, k) as *const T).add(row).read()) };
-        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! Reductions, scans and sorts.
+//! Reductions and scans.
 
 pub(super) mod rows;
 pub(super) mod scans;
-pub(super) mod sort;
+pub(super) mod windows;

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use crate::cpu::kernels::lanes::vector::{
-    Lane, fetch, load, map_vectors, maximum, minimum, read, store, with_lane, write,
+    Lane, fetch, first_lanes, load, load_masked, map_vectors, maximum, minimum, read, store, with_lane, write,
 };
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
@@ -14,6 +14,8 @@ use crate::graph::Combine;
 pub(crate) const ROW_CHAIN: usize = 16;
 /// Independent chains hide the latency of each step.
 const CHAINS: usize = 8;
+/// Rows of up to this many vectors are taken side by side.
+const SHORT: usize = 4;
 /// The vectors of a row that fill every chain.
 const PIECE: usize = ROW_CHAIN * CHAINS;
 
@@ -108,6 +110,12 @@ unsafe fn reduce_rows<S: Simd, T: Lane>(simd: S, combine: Combine, tile: Tile, v
         let (count, total) = (rows_at_once.min(tile.end - first), totals.at(first, 0));
         // SAFETY: the rows and their totals are inside the tile. Totals are dense, or one for all rows.
         unsafe {
+            if count == lanes && totals.row != 0 && values.step != 0 && tile.len <= SHORT * lanes {
+                let rows = Span { start: values.at(first, 0), ..values };
+                let folded = fold_together(combine, reduce_short_rows::<S, T>(neutral, combine, rows, tile.len));
+                store(total, lanes, of_vectors(combine, load(simd, total, lanes), folded));
+                continue;
+            }
             for (k, partial) in partials[..count].iter_mut().enumerate() {
                 *partial =
                     reduce_row::<S, T>(neutral, combine, Span { start: values.at(first + k, 0), ..values }, tile.len);
@@ -120,16 +128,45 @@ unsafe fn reduce_rows<S: Simd, T: Lane>(simd: S, combine: Combine, tile: Tile, v
                 write(total, of_scalars(combine, read(total), of_lanes(combine, all)));
                 continue;
             }
-            let mut folded = partials;
-            for level in 1..=lanes.ilog2() {
-                for k in 0..lanes >> level {
-                    let (even, odd) = folded[2 * k].deinterleave(folded[2 * k + 1]);
-                    folded[k] = of_vectors(combine, even, odd);
-                }
-            }
-            store(total, count, of_vectors(combine, load(simd, total, count), folded[0]));
+            store(total, count, of_vectors(combine, load(simd, total, count), fold_together(combine, partials)));
         }
     }
+}
+
+/// The vector whose lane `k` combines the lanes of vector `k`.
+#[inline(always)]
+fn fold_together<S: Simd, V: SimdBase<S>>(combine: Combine, mut vectors: [V; ROW_CHAIN]) -> V {
+    macro_rules! into {
+        ($($count:literal)*) => {$(
+            for k in 0..if $count < V::LEN { $count } else { 0 } {
+                let (even, odd) = vectors[2 * k].deinterleave(vectors[2 * k + 1]);
+                vectors[k] = of_vectors(combine, even, odd);
+            }
+        )*};
+    }
+    into!(8 4 2 1);
+    vectors[0]
+}
+
+/// As [`reduce_row`], for a vector's worth of rows at once, which share their branches and their mask.
+#[inline(always)]
+unsafe fn reduce_short_rows<S: Simd, T: Lane>(
+    neutral: T::Vector<S>,
+    combine: Combine,
+    rows: Span,
+    len: usize,
+) -> [T::Vector<S>; ROW_CHAIN] {
+    let (simd, lanes, mut partials) = (neutral.token(), T::Vector::<S>::LEN, [neutral; ROW_CHAIN]);
+    for column in (0..len).step_by(lanes) {
+        let count = (len - column).min(lanes);
+        let is_inside = first_lanes::<S, T::Vector<S>>(simd, count);
+        for (row, partial) in partials.iter_mut().enumerate().take(lanes) {
+            // SAFETY: the caller vouches for `len` elements of each row.
+            let vector: T::Vector<S> = unsafe { load_masked(simd, rows.at(row, column), count) };
+            *partial = of_vectors(combine, *partial, is_inside.select(vector, neutral));
+        }
+    }
+    partials
 }
 
 #[inline(always)]
@@ -172,7 +209,7 @@ unsafe fn reduce_row<S: Simd, T: Lane>(
             column += lanes;
         }
         if !len.is_multiple_of(lanes) {
-            let is_inside = <T::Vector<S> as SimdBase<S>>::Mask::from_bitmask(simd, (1 << (len % lanes)) - 1);
+            let is_inside = first_lanes::<S, T::Vector<S>>(simd, len % lanes);
             total = of_vectors(
                 combine,
                 total,
