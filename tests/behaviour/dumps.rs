@@ -28,7 +28,7 @@ fn each_form_is_printed_when_a_plan_is_made() {
     let text = dump("1");
     let passes: Vec<&str> =
         text.lines().filter_map(|line| line.strip_prefix("== after ")?.strip_suffix(" ==")).collect();
-    assert_eq!(passes, ["writing", "rounding", "import", "fusion", "layout", "scheduling"], "{text}");
+    assert_eq!(passes, ["writing", "rounding", "import", "masking", "fusion", "layout", "scheduling"], "{text}");
     assert!(text.contains("written sum along [0] chop (e4m3)"), "{text}");
     assert_eq!(dump("0"), "");
 }

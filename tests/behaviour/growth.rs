@@ -54,11 +54,12 @@ fn attention_and_its_gradient_never_hold_the_scores() -> Result<()> {
 }
 
 #[test]
-fn a_masked_attention_is_two_matrix_products() {
+fn a_masked_attention_is_matrix_products() {
     let [q, k, v] = [1, 2, 3].map(|seed| random([3, 1100, 48], seed).expr());
     let weights = causal_weights(&q, &k);
     let plan = expr!(|h, s, t, f| (weights[h, s, t] * v[h, t, f]).sum(t).order(h, s, f)).explain();
-    assert_eq!(plan.steps.iter().filter(|step| step.kind == "matrix product").count(), 2, "{plan}");
+    let in_products: f64 = plan.steps.iter().filter(|step| step.kind == "matrix product").map(|step| step.flops).sum();
+    assert!(in_products > 2.0 * 3.0 * 1100.0 * 1100.0 * 48.0 && in_products > 0.9 * plan.flops(), "{plan}");
     assert!(plan.temporary_bytes < 1100 * 1100 * 8 / 2, "{plan}");
 }
 

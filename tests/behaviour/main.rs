@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod assignment;
+mod bands;
 mod borders;
 mod casts;
 mod compiled;

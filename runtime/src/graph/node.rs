@@ -37,6 +37,8 @@ pub(crate) struct NodeData {
     pub constant: bool,
     /// A value inside an operation, such as a slope. Nothing rounds it, and nothing rounds its gradient.
     pub is_inner: bool,
+    /// A number whose value is a part of the plan, where any other is a parameter.
+    pub is_literal: bool,
     /// Has a check below it, so running it can fail part of the way through.
     pub fallible: bool,
     /// Greater than its inputs', and rising in the order that one thread makes nodes.
@@ -212,7 +214,19 @@ impl NodeData {
         }
         SERIAL.set(serial);
         let marks = Marks::default();
-        Self { op, inputs, levels, dtype, marks, weak: None, constant, is_inner: false, fallible, serial }
+        Self {
+            op,
+            inputs,
+            levels,
+            dtype,
+            marks,
+            weak: None,
+            constant,
+            is_inner: false,
+            is_literal: false,
+            fallible,
+            serial,
+        }
     }
 
     /// A node that only moves the values of `input`, and so keeps all that is known of them.

@@ -15,6 +15,10 @@ const MAX_READINGS: usize = 24;
 const MAX_PARTS: usize = 12;
 /// What one more step costs, in operations on one element.
 const STEP_COST: f64 = 2000.0;
+/// What storing and loading an element costs: in cache, and in main memory.
+const STORING_COST: [f64; 2] = [3.0, 24.0];
+/// From this many elements, a value that is kept whole lies in main memory.
+const LARGE: f64 = 262144.0;
 
 /// One place where a value is wanted: in a kernel, at a function of its loops.
 #[derive(Clone)]
@@ -31,7 +35,7 @@ type Readings = SmallVec<[Reading; 1]>;
 /// Marks the stored values, and lists the live ones in order. Results that share a kernel are listed together.
 /// Those in `unstored` are stored only if they must be.
 pub(crate) fn choose_stored(program: &mut Program, unstored: &[usize]) -> Vec<SmallVec<[usize; 1]>> {
-    let costs = fused_costs(&program.values);
+    let (costs, is_pattern) = (fused_costs(&program.values), patterns(&program.values));
     let mut readings = vec![Readings::new(); program.values.len()];
     let mut is_live = vec![false; program.values.len()];
     program.roots.iter().for_each(|&root| is_live[root] = true);
@@ -46,7 +50,7 @@ pub(crate) fn choose_stored(program: &mut Program, unstored: &[usize]) -> Vec<Sm
         let value = &program.values[id];
         let stored = value.stored
             || matches!(value.op, Op::Pack { .. })
-            || pays_to_store(value, if unstored.contains(&id) { 0.0 } else { costs[id] }, &own);
+            || pays_to_store(value, if unstored.contains(&id) || is_pattern[id] { 0.0 } else { costs[id] }, &own);
         if stored && value.op != Op::Memory {
             // Results of one shape, and parts of one array, share a kernel and so their common work.
             let family =
@@ -114,8 +118,22 @@ fn pays_to_store(value: &Value, cost: f64, readings: &[Reading]) -> bool {
         return true;
     }
     let (size, visits) = (volume(&value.shape), readings.iter().map(|reading| reading.visits).sum::<f64>());
-    let (recomputing, storing) = ((visits - size) * cost, 3.0 * size + STEP_COST);
-    recomputing > storing
+    // What is read at shifted places cannot be made and used a block at a time.
+    let is_shifted = readings.iter().any(|reading| reading.map.offsets != readings[0].map.offsets);
+    let storing = STORING_COST[usize::from(is_shifted && size >= LARGE)] * size + STEP_COST;
+    (visits - size) * cost > storing
+}
+
+/// Which values are indices, or sums and comparisons of them. Such a mask is as quick to make as to load, and keeping
+/// it would take memory for every pair of indices.
+fn patterns(values: &[Value]) -> Vec<bool> {
+    use Elementwise::*;
+    let mut is_pattern: Vec<bool> = Vec::with_capacity(values.len());
+    for value in values {
+        let is_cheap = matches!(value.op, Op::Index | Op::Map(Add | Sub | Lt | Le | Gt | Ge | Eq | Ne));
+        is_pattern.push(is_cheap && value.inputs.iter().all(|input| is_pattern[input.value]));
+    }
+    is_pattern
 }
 
 /// Roughly the vector operations that computing each value from memory takes.

@@ -2,11 +2,13 @@
 //!
 //! A plan is made from a [`Sketch`] and nothing else, so equal sketches may share one.
 
+mod bands;
 mod contraction;
 mod extents;
 mod fusion;
 mod import;
 mod layout;
+mod masks;
 pub(crate) mod order;
 mod padding;
 mod print;
@@ -17,6 +19,7 @@ mod sorted;
 pub(crate) mod values;
 mod verify;
 
+pub(crate) use bands::skip_masked;
 pub(crate) use extents::{Extent, Extents, is_inside};
 pub(crate) use fusion::choose_stored;
 pub(crate) use import::import;

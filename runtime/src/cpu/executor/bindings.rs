@@ -73,6 +73,7 @@ impl Bindings {
                 }
                 Some(self.source(leaf.address))
             }
+            Op::Number(_) if node.is_literal => None,
             Op::Number(bits) => Some(self.parameter(word_of(*bits, node.dtype))),
             Op::Size(dim) => Some(self.parameter(dim.resolve()? as u64)),
             Op::Check { check, site, .. } => {

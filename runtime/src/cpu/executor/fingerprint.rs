@@ -147,6 +147,7 @@ impl Fingerprint {
             Op::Argsort { axis, descending } => (axis, descending).hash(self),
             Op::Concat { axis } => axis.hash(self),
             Op::Scatter { update, draws } => (update, draws.stream).hash(self),
+            Op::Number(bits) if node.is_literal => bits.hash(self),
             Op::Number(_) | Op::Size(_) | Op::Source { .. } | Op::Parameter(_) => {}
             Op::Index | Op::Reshape | Op::Alias(_) | Op::Gather | Op::Cast => {}
         }

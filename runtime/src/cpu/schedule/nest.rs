@@ -219,8 +219,9 @@ fn lay_out(
             matches!(term.kind, Kind::Machine(_) | Kind::Call(Function::Select(_) | Function::Complex(_)))
         });
     let computes_before_folding = !step.kernel.ordered && operations.count() > 1;
-    let joins_rows =
-        lanes.size < SHORT_ROW && rows.size > 4 && (computes_before_folding || (!rows.folded && !lanes.folded));
+    let scatters_each = step.kernel.totals.is_none() && lanes.folded;
+    let is_one_run = computes_before_folding || scatters_each || (!rows.folded && !lanes.folded);
+    let joins_rows = lanes.size < SHORT_ROW && rows.size > 4 && is_one_run;
     let one = |((access, strides), operand): ((&super::terms::Access, &Strides), &Operand)| {
         let size = operand.size as isize;
         // With one lane, any step will do, and a write needs one that is not 0.

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::format::Chop;
 use crate::graph::{self, Draws, Listing, Node};
 use crate::plan::values::Program;
-use crate::plan::{self, Extents, Sketch, choose_stored, import, recompute_late_reads};
+use crate::plan::{self, Extents, Sketch, choose_stored, import, recompute_late_reads, skip_masked};
 use crate::rounding::{self, Caution};
 
 /// Whether each form is printed to stderr.
@@ -44,6 +44,10 @@ pub(crate) fn compile(
         let mut program = import(&sketch)?;
         check_program("import", &program);
 
+        if caution == Caution::Quick {
+            skip_masked(&mut program)?;
+            check_program("masking", &program);
+        }
         if thrift.recomputes {
             recompute_late_reads(&mut program);
             check_program("recomputing", &program);

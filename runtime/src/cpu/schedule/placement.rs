@@ -6,7 +6,7 @@ use super::terms::{Access, Place};
 use crate::error::Result;
 use crate::limits::element_count;
 use crate::plan::Buffer;
-use crate::plan::values::Program;
+use crate::plan::values::{Program, volume};
 
 /// The bytes of a parameter or a literal.
 pub(super) const WORD: usize = size_of::<u64>();
@@ -29,13 +29,19 @@ fn locals(program: &Program, blocks: &[Block]) -> Vec<Option<Allocation>> {
     allocations
 }
 
-/// The temporaries that are stored whole.
-pub(super) fn whole_temporaries(program: &Program, blocks: &[Block]) -> Vec<usize> {
-    let locals = locals(program, blocks);
-    let is_whole = |&id: &usize| {
-        locals[id].is_none() && program.values[id].home.as_ref().is_some_and(|home| home.buffer == Buffer::Temporary)
-    };
-    (0..program.values.len()).filter(is_whole).collect()
+/// Each temporary, with the elements of it that are held at once.
+pub(super) fn held_temporaries(program: &Program, blocks: &[Block]) -> Vec<(usize, f64)> {
+    let mut shares = vec![1.0; program.values.len()];
+    for block in blocks {
+        let share: f64 = block.axes.iter().map(|&(size, extent)| extent as f64 / size as f64).product();
+        block.locals.iter().for_each(|&(value, _)| shares[value] = share);
+    }
+    let is_temporary =
+        |&id: &usize| program.values[id].home.as_ref().is_some_and(|home| home.buffer == Buffer::Temporary);
+    (0..program.values.len())
+        .filter(is_temporary)
+        .map(|id| (id, shares[id] * volume(&program.values[id].shape)))
+        .collect()
 }
 
 impl Placement {

@@ -80,7 +80,9 @@ pub(super) fn compile(
         chosen
     };
     let (mut rows, mut columns) = (longest(merged([true, false, true])), longest(merged([false, true, true])));
-    let depth = merged([true, true, false]).pop().unwrap_or(NO_AXIS);
+    let summed = merged([true, true, false]);
+    assert!(summed.len() <= 1, "the summed axes of a product run together");
+    let depth = summed.first().copied().unwrap_or(NO_AXIS);
     batch.sort_by_key(|axis| Reverse(axis.1[2].unsigned_abs()));
 
     let span = |k: usize, row: Axis, step: Axis| Span::new(0, row.1[k], step.1[k]);

@@ -16,7 +16,7 @@ use crate::plan::values::{Edge, Edges, Home, Op, Program, flat_map, identity, vo
 use crate::tensor::{AffineMap, Shape, Strides, reshaped, row_major, strides_in_order};
 
 pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Result<Vec<Step>> {
-    let mut steps = Vec::with_capacity(stored.len());
+    let (mut steps, wanted) = (Vec::with_capacity(stored.len()), wanted_strides(program));
     for ids in stored {
         let id = ids[0];
         let value = &program.values[id];
@@ -53,7 +53,7 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
             _ => program.kernel_step(id, &shape, 0, |kernel| ids.iter().for_each(|&id| kernel.store_value(id))),
         };
         if program.values[id].home.is_none() {
-            let order = program.axis_order(&step);
+            let order = program.axis_order(&step, wanted[id].as_deref());
             program.give_home(id, &order);
         }
         if step.is_kernel {
@@ -64,6 +64,26 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
         steps.push(step);
     }
     Ok(steps)
+}
+
+/// For each value, the strides of a result that it flows into element by element.
+fn wanted_strides(program: &Program) -> Vec<Option<Strides>> {
+    let mut wanted = vec![None::<Strides>; program.values.len()];
+    for (id, value) in program.values.iter().enumerate().rev().filter(|(_, value)| value.op.is_elementwise()) {
+        let Some(strides) = value.home.as_ref().map(|home| home.strides.clone()).or(wanted[id].clone()) else {
+            continue;
+        };
+        for input in &value.inputs {
+            let mut own = Strides::from_elem(0, program.values[input.value].shape.len());
+            if own.len() > 1 && wanted[input.value].is_none() {
+                for link in &input.map.links {
+                    own[usize::from(link.source)] = strides.get(usize::from(link.target)).copied().unwrap_or(0);
+                }
+                wanted[input.value] = Some(own);
+            }
+        }
+    }
+    wanted
 }
 
 /// The axes of a scatter's target, with those that indices pick along first, so that an update moves whole rows.
@@ -135,7 +155,7 @@ impl Program {
     }
 
     /// The axes of a step's result from slowest to fastest: as its largest operand has them.
-    fn axis_order(&self, step: &Step) -> Shape {
+    fn axis_order(&self, step: &Step, wanted: Option<&[isize]>) -> Shape {
         let value = &self.values[step.value];
         let (rank, mut order) = (value.shape.len(), Shape::from_iter(0..value.shape.len()));
         let reads = step.accesses().iter().filter(|access| !access.writes && matches!(access.place, Place::Value(_)));
@@ -170,8 +190,11 @@ impl Program {
                     });
                 }
             }
-            // With no one operand to follow, the order that the axes were written in is the best guess.
+            // With no one operand to follow, it follows its reader, or else the order that the axes were written in.
             _ if size(&leader) < volume(&value.shape) as u64 => {
+                if let Some(wanted) = wanted {
+                    order.sort_by_key(|&axis| Reverse(wanted[axis].unsigned_abs()));
+                }
                 order.sort_by_key(|&axis| value.shape[axis] >= 16);
             }
             _ => order.sort_by_key(key),

@@ -1,9 +1,9 @@
 //! Storing a large intermediate pays if blocks then keep it small. Where they do not, a plan is arranged again without.
 
 use super::blocks::Block;
-use super::placement::whole_temporaries;
+use super::placement::held_temporaries;
 use crate::error::Result;
-use crate::plan::values::{Program, volume};
+use crate::plan::values::Program;
 
 /// What a value that is not stored reads may be stored in its place, so it can take several tries to be rid of all.
 const TRIES: usize = 4;
@@ -18,13 +18,11 @@ pub(super) struct Thrift {
 
 type Arrangement = (Program, Vec<Block>);
 
-/// The temporaries that are whole and out of proportion, and the elements of the largest.
+/// The temporaries that are out of proportion even in their blocks, and the elements of the largest.
 fn oversized((program, blocks): &Arrangement) -> (Vec<usize>, f64) {
-    let size = |&id: &usize| volume(&program.values[id].shape);
-    let ids: Vec<usize> =
-        whole_temporaries(program, blocks).into_iter().filter(|id| program.is_oversized(size(id))).collect();
-    let largest = ids.iter().map(size).fold(0.0, f64::max);
-    (ids, largest)
+    let mut held = held_temporaries(program, blocks);
+    held.retain(|&(_, elements)| program.is_oversized(elements));
+    (held.iter().map(|own| own.0).collect(), held.iter().map(|own| own.1).fold(0.0, f64::max))
 }
 
 pub(super) fn within_memory(arrange: impl Fn(&Thrift) -> Result<Arrangement>) -> Result<Arrangement> {

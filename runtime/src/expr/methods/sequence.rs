@@ -160,7 +160,17 @@ fn roll(values: Expr, axes: &Named, shift: Expr) -> Expr {
         ensure!(nodes[1].dtype.is_integer(), DType, "a shift must be an integer, not {}", nodes[1].dtype);
         along(nodes[0].clone(), axes, site, |values, dims| {
             let mut levels = values.node()?.levels.clone();
-            let rolled = dims.iter().fold(values, |values, dim| values.index(dim, wrap(dim - &shift))).into_node()?;
+            let mut rolled = values;
+            for dim in dims {
+                // Taking an extreme shift from an index would overflow.
+                let len = dim.resolve()?.max(1) as i64;
+                let shift = match nodes[1].op {
+                    Op::Number(bits) => Expr::from(bits as i64 % len),
+                    _ => &shift % len,
+                };
+                rolled = rolled.index(dim, wrap(dim - shift));
+            }
+            let rolled = rolled.into_node()?;
             levels.join(&rolled.levels.dims, &rolled.levels.shape)?;
             broadcast(rolled, levels, site).map(Expr::from)
         })

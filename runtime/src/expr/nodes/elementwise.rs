@@ -141,6 +141,13 @@ pub(crate) fn moving(mut operation: Operation, mut inputs: Inputs, first: usize,
             *operand = meeting(operand, operation.working, carried.or(context.settings.chop()), context);
         }
     }
+    // The planner can skip what a mask rules out only if it knows what stands there.
+    if operation.kind == Kind::Map(Select) {
+        let fills_mask = |branch: &&mut Node| branch.as_number().is_some_and(|x| x == 0.0 || x == f64::NEG_INFINITY);
+        for branch in operands.iter_mut().filter(fills_mask) {
+            *branch = branch.clone().with(|data| data.is_literal = true);
+        }
+    }
     let dtype = if is_pair { operation.working.complex() } else { operation.working };
     let tensors = || operands.iter().filter(|operand| !operand.constant);
     let is_inner = operands.iter().any(|operand| operand.is_inner) && tensors().all(|operand| operand.is_inner);

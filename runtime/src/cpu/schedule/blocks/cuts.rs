@@ -25,12 +25,16 @@ struct Link<'a> {
     map: &'a AffineMap,
 }
 
-/// Whether the result of `step` is the sum of its results on parts of its folded axes.
-fn sums_freely(program: &Program, step: &Step) -> bool {
+/// Whether the result of `step` is the sum of its results on parts of the folded `axis`.
+fn sums_freely(program: &Program, step: &Step, axis: usize) -> bool {
     let value = &program.values[step.value];
     let is_sum = match value.op {
         Op::Reduce { fold, .. } => fold == Fold::Free(Combine::Sum),
-        Op::Product(pairing, rounded) => pairing.combine == Combine::Sum && rounded.is_none(),
+        // Its summed axes must still run together as one.
+        Op::Product(pairing, rounded) => {
+            let is_slowest = step.domain[value.shape.len()..axis].iter().all(|&size| size == 1);
+            pairing.combine == Combine::Sum && rounded.is_none() && is_slowest
+        }
         _ => false,
     };
     is_sum && value.dtype == value.dtype.working()
@@ -96,7 +100,8 @@ fn followed(flow: &Flow, members: &[usize], links: &[Link], (seed, axis): (usize
     let holds =
         |link: &Link| link.map.plain_source(axes[link.reader]) == Some(axes[link.writer]) && !is_folded(link.writer);
     let suits = |member: usize| {
-        step(member).domain[axes[member]] == size && (!is_folded(member) || sums_freely(flow.program, step(member)))
+        step(member).domain[axes[member]] == size
+            && (!is_folded(member) || sums_freely(flow.program, step(member), axes[member]))
     };
     let is_summed = (0..members.len()).any(is_folded);
     (links.iter().all(holds) && (0..members.len()).all(suits)).then_some(Cut { size, axes, is_summed })

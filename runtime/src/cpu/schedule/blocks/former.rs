@@ -77,6 +77,7 @@ fn grown<'a>(flow: &'a Flow, seed: usize) -> Candidate<'a> {
     let (mut group, mut refused) = (of(vec![seed]), FxHashSet::default());
     while refused.len() < MAX_MEMBERS && group.members.len() < MAX_MEMBERS {
         let untried = neighbours(&group).filter(|(_, step)| !refused.contains(step));
+        let untried = untried.filter(|&(bytes, step)| !belongs_elsewhere(flow, step, bytes as f64));
         let Some((bytes, next)) = untried.max_by_key(|own| own.0) else { break };
         let members =
             flow.closed(&[&group.members[..], &[next]].concat()).filter(|members| members.len() <= MAX_MEMBERS);
@@ -97,6 +98,15 @@ fn neighbours(group: &Candidate) -> impl Iterator<Item = (u64, usize)> {
         own.flat_map(|step| flow.readers[step.value].iter().take(MAX_MEMBERS).map(|&reader| (step.value, reader)));
     let is_free = |(_, step): &(usize, usize)| !group.members.contains(step) && !flow.is_grouped(*step);
     before.chain(after).filter(is_free).map(|(value, step)| (flow.bytes(value) as u64, step))
+}
+
+/// Whether `step`, which a value of `bytes` links to a group, has a far larger temporary that needs blocks of its own.
+fn belongs_elsewhere(flow: &Flow, step: usize, bytes: f64) -> bool {
+    let step = &flow.steps[step];
+    let temporaries = values_read(step).map(|(value, _)| value).filter(|&value| flow.writer[value].is_some());
+    temporaries.chain([step.value]).any(|value| {
+        flow.program.is_oversized(volume(&flow.program.values[value].shape)) && bytes < SUMMED_FROM * flow.bytes(value)
+    })
 }
 
 /// Whether to have a value of `bytes` pass inside the group.
