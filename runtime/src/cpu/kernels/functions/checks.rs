@@ -66,14 +66,15 @@ pub(crate) unsafe fn check(
     let none_pass = check == Check::Index { len: 0 };
     let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);
     // SAFETY: the caller's contract is passed on.
-    let may_have_failed = none_pass
-        || dispatch!(isa, simd => unsafe {
+    let is_any_outside = || {
+        dispatch!(isa, simd => unsafe {
             match dtype {
                 DType::I32 => i64::from(furthest::<S, <S as Simd>::u32s>(simd, 0, tile, input)) > last.min(i32::MAX.into()),
                 _ => furthest::<S, <S as Simd>::u64s>(simd, first as u64, tile, input) > last.wrapping_sub(first) as u64,
             }
-        });
-    if may_have_failed {
+        })
+    };
+    if none_pass || is_any_outside() {
         let places = tile.rows().flat_map(|row| (0..tile.len).map(move |k| input.at(row, k)));
         // SAFETY: the positions are inside the tile.
         let values = places.map(|at| unsafe { if dtype == DType::I32 { read::<i32>(at).into() } else { read(at) } });

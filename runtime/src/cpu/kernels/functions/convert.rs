@@ -12,6 +12,13 @@ pub(crate) unsafe fn convert(isa: Isa, from: DType, to: DType, tile: Tile, [inpu
             dispatch!(isa, _ => map_scalars(tile, [input], output, #[inline(always)] |[$x]: [$type; 1]| $result))
         };
     }
+    // Without AVX-512, vectors convert only the integers of 32 bits. Those are the most that are met.
+    macro_rules! through_i32 {
+        (|$x:ident: $type:ty| if $fits:expr => $narrow:expr, as $target:ty) => {{
+            let is_narrow = isa.vector_bytes() < 64 && dispatch!(isa, _ => all(tile, input, #[inline(always)] |$x: $type| $fits));
+            if is_narrow { each!(|$x: $type| $narrow as $target) } else { each!(|$x: $type| $x as $target) }
+        }};
+    }
     macro_rules! to_lane {
         ($type:ty) => {
             match to {
@@ -34,14 +41,29 @@ pub(crate) unsafe fn convert(isa: Isa, from: DType, to: DType, tile: Tile, [inpu
             (I16, _) => to_lane!(i16),
             (I32, F32) => each!(|x: i32| x as f32),
             (I32, _) => each!(|x: i32| f64::from(x)),
-            (I64, F32) => each!(|x: i64| x as f32),
-            (I64, _) => each!(|x: i64| x as f64),
+            (I64, F32) => through_i32!(|x: i64| if i32::try_from(x).is_ok() => x as i32, as f32),
+            (I64, _) => through_i32!(|x: i64| if i32::try_from(x).is_ok() => x as i32, as f64),
 
-            (F32, _) => each!(|x: f32| x as i64),
-
-            _ => each!(|x: f64| x as i64),
+            (F32, _) => through_i32!(|x: f32| if x.abs() < 2e9 => x.to_int_unchecked::<i32>(), as i64),
+            _ => through_i32!(|x: f64| if x.abs() < 2e9 => x.to_int_unchecked::<i32>(), as i64),
         }
     }
+}
+
+/// Whether the rows of a tile are dense, and all their values pass a test.
+#[inline(always)]
+unsafe fn all<T: Copy>(tile: Tile, span: Span, passes: impl Fn(T) -> bool) -> bool {
+    if span.step != size_of::<T>() as isize {
+        return false;
+    }
+    let (tile, mut all_pass) = (tile.flattened([&span].into_iter()), true);
+    for row in tile.rows() {
+        for k in 0..tile.len {
+            // SAFETY: the caller vouches for the tile.
+            all_pass &= passes(unsafe { (span.at(row, 0) as *const T).add(k).read() });
+        }
+    }
+    all_pass
 }
 
 pub(crate) unsafe fn to_odd(tile: Tile, [input, output]: [Span; 2]) {

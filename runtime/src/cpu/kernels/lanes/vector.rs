@@ -268,13 +268,13 @@ pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(at: isize, count: usize, vec
     unsafe {
         if count >= V::LEN {
             (at as *mut V::Array).write_unaligned(vector.to_array())
-        } else {
+        } else if const { has_masks::<S>() } || count > 0 {
             store_part(at, count, vector)
         }
     }
 }
 
-/// As `store`, with no branch on a `count` of up to a vector.
+/// As `store`, for a `count` of up to a vector, and with no branch on it where a mask costs nothing.
 #[inline(always)]
 pub(crate) unsafe fn store_part<S: Simd, V: SimdBase<S>>(at: isize, count: usize, vector: V) {
     // SAFETY: as in `load_part`.
@@ -282,16 +282,41 @@ pub(crate) unsafe fn store_part<S: Simd, V: SimdBase<S>>(at: isize, count: usize
         let bytes = count * size_of::<V::Element>();
         #[cfg(target_arch = "x86_64")]
         {
-            use std::arch::x86_64::{_mm256_maskstore_ps, _mm512_mask_storeu_ps};
+            use std::arch::x86_64::_mm512_mask_storeu_ps;
             use std::mem::transmute_copy;
             match size_of::<V>() {
                 64 => return _mm512_mask_storeu_ps(at as _, avx512_mask(bytes), transmute_copy(&vector)),
-                32 => return _mm256_maskstore_ps(at as _, avx2_mask(bytes), transmute_copy(&vector)),
+                32 => return store_in_pieces(at, bytes, transmute_copy(&vector)),
                 _ => {}
             }
         }
         let lanes = vector.to_array();
         (at as *mut u8).copy_from_nonoverlapping(lanes.as_ref().as_ptr().cast(), bytes);
+    }
+}
+
+/// Writes the first `bytes` of a vector. AVX2's masked store is microcode on AMD's CPUs, and several times slower.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn store_in_pieces(at: isize, bytes: usize, vector: std::arch::x86_64::__m256) {
+    use std::arch::x86_64::*;
+    // SAFETY: the caller vouches for the bytes and for AVX2.
+    unsafe {
+        let (mut at, mut rest) = (at as *mut f32, _mm256_castps256_ps128(vector));
+        if bytes >= 32 {
+            return _mm256_storeu_ps(at, vector);
+        }
+        if bytes & 16 != 0 {
+            _mm_storeu_ps(at, rest);
+            (at, rest) = (at.add(4), _mm256_extractf128_ps::<1>(vector));
+        }
+        if bytes & 8 != 0 {
+            at.cast::<f64>().write_unaligned(_mm_cvtsd_f64(_mm_castps_pd(rest)));
+            (at, rest) = (at.add(2), _mm_movehl_ps(rest, rest));
+        }
+        if bytes & 4 != 0 {
+            at.write_unaligned(_mm_cvtss_f32(rest));
+        }
     }
 }
 

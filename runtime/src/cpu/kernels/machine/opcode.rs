@@ -35,6 +35,9 @@ pub(crate) enum Opcode {
     DivInto,
     Max,
     Min,
+    /// These two give the accumulator, and not the operand, in a tie of 0 with -0.
+    MaxReversed,
+    MinReversed,
     /// These three take the product of two operands, which is rounded before it is used.
     AddProduct,
     SubProduct,
@@ -53,12 +56,13 @@ pub(crate) enum Opcode {
 }
 
 impl Opcode {
-    /// The same operation with the accumulator as its right operand. `Max` and `Min` give that one in a tie of
-    /// 0 with -0, so they have none.
+    /// The same operation with the accumulator as its right operand.
     pub fn reversed(self) -> Option<Self> {
         match self {
             Self::Sub => Some(Self::SubFrom),
             Self::Div => Some(Self::DivInto),
+            Self::Max => Some(Self::MaxReversed),
+            Self::Min => Some(Self::MinReversed),
             Self::Add | Self::Mul => Some(self),
             _ => None,
         }

@@ -7,7 +7,7 @@ use super::packing::{Halved, load_half, store_half};
 use crate::cpu::kernels::functions::exponential;
 use crate::cpu::kernels::lanes::streaming::bypass;
 use crate::cpu::kernels::lanes::vector::{
-    Real, has_many_registers, has_masks, load, load_part, maximum, minimum, read, store, store_part, with_lane,
+    Real, has_fma, has_many_registers, has_masks, load, load_part, maximum, minimum, read, store, store_part, with_lane,
 };
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::cpu::kernels::rounding::nearest::Nearest;
@@ -47,12 +47,16 @@ unsafe fn run_tile<S: Simd, T: Registers>(simd: S, code: &[Instruction], spans: 
                 while column + 16 * lanes <= tile.len {
                     block!(16, 16 * lanes);
                 }
+            } else if const { has_fma::<S>() } {
+                while column + 12 * lanes <= tile.len {
+                    block!(12, 12 * lanes);
+                }
             }
             while column + 8 * lanes <= tile.len {
                 block!(8, 8 * lanes);
             }
-            while column + lanes < tile.len && (const { has_masks::<S>() } || column + 4 * lanes <= tile.len) {
-                block!(4, if const { has_masks::<S>() } { tile.len - column } else { 4 * lanes });
+            while column + lanes < tile.len {
+                block!(4, tile.len - column);
             }
         }
         while column < tile.len {
@@ -248,6 +252,8 @@ unsafe fn run_block<S: Simd, T: Registers, const R: usize>(
                 Opcode::DivInto => binary!(|a, b| T::divide::<S>(b, a)),
                 Opcode::Max => binary!(|a, b| maximum(a, b)),
                 Opcode::Min => binary!(|a, b| minimum(a, b)),
+                Opcode::MaxReversed => binary!(|a, b| maximum(b, a)),
+                Opcode::MinReversed => binary!(|a, b| minimum(b, a)),
                 Opcode::Neg => unary!(|a| -a),
                 Opcode::Abs => unary!(|a| a.abs()),
                 Opcode::Square => unary!(|a| a * a),

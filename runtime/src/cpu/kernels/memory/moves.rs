@@ -58,9 +58,15 @@ pub(crate) unsafe fn copy(isa: Isa, size: usize, tile: Tile, [outer, inner]: Pla
             }
         };
     }
+    let fills_lanes = to.step == unit && (size == 4 || (size == 8 && (to.start | from.start) % 8 == 0));
+    #[cfg(target_arch = "x86_64")]
+    if fills_lanes && matches!(isa, Isa::Avx2(_)) && super::strips::suits(size, tile, from) {
+        // SAFETY: the caller's contract is passed on, and `isa` proves the instructions.
+        return unsafe { each_plane!(|from, to| super::strips::transpose(size, tile, from, to)) };
+    }
     // SAFETY: the caller's contract is passed on. The lane types only carry bits.
     unsafe {
-        if to.step != unit || !(size == 4 || (size == 8 && (to.start | from.start) % 8 == 0)) {
+        if !fills_lanes {
             with_size!(size, T => each_plane!(|from, to| map_scalars(tile, [from], to, |[x]: [T; 1]| x)))
         } else if let Some(rows) = ShortRows::of(isa, size, tile, from, to) {
             each_plane!(|from, to| rows.copy(isa, from, to))

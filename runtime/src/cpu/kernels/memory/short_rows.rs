@@ -98,7 +98,7 @@ impl ShortRows {
                     for k in 0..P / 2 {
                         let (a, b) = (before[2 * k], before[2 * k + 1]);
                         (x[k], x[k + P / 2]) = match round {
-                            0 => (a.concat_swizzle_dyn(b, even), a.concat_swizzle_dyn(b, odd)),
+                            0 => (pick(a, b, even), pick(a, b, odd)),
                             _ => a.deinterleave(b),
                         };
                     }
@@ -149,7 +149,7 @@ impl ShortRows {
                     for k in 0..P / 2 {
                         let (a, b) = (before[k], before[k + P / 2]);
                         (x[2 * k], x[2 * k + 1]) = match round {
-                            0 => (a.concat_swizzle_dyn(b, low), a.concat_swizzle_dyn(b, high)),
+                            0 => (pick(a, b, low), pick(a, b, high)),
                             _ => a.interleave(b),
                         };
                     }
@@ -182,11 +182,11 @@ impl ShortRows {
         let (sources, per_vector, mut row) = (shuffle::<S, T>(simd, source), quotient(lanes, len), 0);
         // SAFETY: no more is touched than is left of the rows. The next store covers the spare lanes.
         unsafe {
-            let same = load::<S, T::Vector<S>>(simd, from.start, len).swizzle_dyn(sources);
+            let same = permute(load::<S, T::Vector<S>>(simd, from.start, len), sources);
             while row < count {
                 let rows = match repeats {
                     true => same,
-                    false => load::<S, T::Vector<S>>(simd, from.at(row, 0), count - row).swizzle_dyn(sources),
+                    false => permute(load::<S, T::Vector<S>>(simd, from.at(row, 0), count - row), sources),
                 };
                 store(to.at(row, 0), (count - row) * len, rows);
                 row += per_vector;
@@ -213,4 +213,39 @@ fn shuffle<S: Simd, T: Lane>(simd: S, source: impl Fn(usize) -> usize) -> <T::Ve
         *bytes = (u32::from(first as u8) * EACH_BYTE + IN_ORDER).to_le_bytes();
     }
     SimdBase::from_slice(simd, &bytes[..size_of::<T::Vector<S>>()])
+}
+
+/// Applies a [`shuffle`] to one vector.
+#[inline(always)]
+fn permute<S: Simd, V: SimdBase<S>>(a: V, sources: V::ByteVector) -> V {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<V>() == 32 {
+        use std::arch::x86_64::{_mm256_permutevar8x32_ps, _mm256_srli_epi32};
+        use std::mem::transmute_copy;
+        // AVX2 takes several instructions to move bytes between halves, and one to move words.
+        // SAFETY: the vector's width shows which instructions `S` proves, and each copy is of plain numbers.
+        return unsafe {
+            let words = _mm256_srli_epi32::<2>(transmute_copy(&sources));
+            transmute_copy(&_mm256_permutevar8x32_ps(transmute_copy(&a), words))
+        };
+    }
+    a.swizzle_dyn(sources)
+}
+
+/// Applies a [`shuffle`] to the lanes of two vectors.
+#[inline(always)]
+fn pick<S: Simd, V: SimdBase<S>>(a: V, b: V, sources: V::ByteVector) -> V {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<V>() == 32 {
+        use std::arch::x86_64::{_mm256_blendv_ps, _mm256_castsi256_ps, _mm256_slli_epi32};
+        use std::mem::transmute_copy;
+        // SAFETY: as in `permute`.
+        return unsafe {
+            // The bit for 32 bytes becomes the sign.
+            let is_second = _mm256_castsi256_ps(_mm256_slli_epi32::<26>(transmute_copy(&sources)));
+            let (a, b) = (transmute_copy(&permute(a, sources)), transmute_copy(&permute(b, sources)));
+            transmute_copy(&_mm256_blendv_ps(a, b, is_second))
+        };
+    }
+    a.concat_swizzle_dyn(b, sources)
 }

@@ -114,13 +114,12 @@ fn merge_lanes<S: Simd, W: Word, const N: usize>(simd: S, x: &mut [W::Vector<S>;
 
 /// The shuffle that swaps lanes whose numbers differ in `bits`, and the lanes whose numbers have the bit `upper`.
 #[inline(always)]
-fn partners<S: Simd, W: Word>(
-    simd: S,
-    bits: u64,
-    upper: u64,
-) -> (<W::Vector<S> as SimdBase<S>>::ByteVector, <W::Vector<S> as SimdBase<S>>::Mask) {
+fn partners<S: Simd, W: Word>(simd: S, bits: u64, upper: u64) -> Exchange<S, W::Vector<S>> {
     const EACH_BYTE: u64 = u64::MAX / 0xff;
     let bytes = <W::Vector<S>>::from_bytes(SimdBase::from_fn(simd, |byte| byte as u8));
     let lanes = <W::Vector<S>>::from_fn(simd, |lane| W::of(lane as u64));
     ((bytes ^ W::of(bits * size_of::<W>() as u64 * EACH_BYTE)).to_bytes(), (lanes & W::of(upper)).simd_ne(W::of(0)))
 }
+
+/// The shuffle that brings each lane its partner, and a mask of one of each pair.
+type Exchange<S, V> = (<V as SimdBase<S>>::ByteVector, <V as SimdBase<S>>::Mask);
