@@ -28,16 +28,3 @@ impl Errors {
         (!self.0.is_empty()).then(|| quote!({ #(#errors)* }))
     }
 }
-
-/// "did you mean" if one of `names` is near `name`, and otherwise the list of them.
-pub fn suggestion(name: &str, names: &[&str]) -> String {
-    let distance = |known: &str| strsim::damerau_levenshtein(&name.to_lowercase(), known);
-    match names
-        .iter()
-        .min_by_key(|known| distance(known))
-        .filter(|known| 2 * distance(known) <= name.len().max(known.len()))
-    {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => format!("expected one of {}", names.join(", ")),
-    }
-}

@@ -31,6 +31,7 @@ const METHODS: &[(&str, &[Parameter])] = &[
     ("transpose", &[Rust, Rust]),
     ("as_strided", &[Rust, Rust, Rust]),
     ("order permute sum prod mean max min argmax argmin any all norm logsumexp", &[Removed]),
+    ("sum_from", &[Operand, Removed]),
     ("var std", &[Removed, Operand]),
     ("softmax log_softmax cumsum cumprod sort argsort flip", &[Along]),
     ("roll", &[Along, Operand]),

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
-/// A place in the user's source.
-pub(crate) type Site = &'static Location<'static>;
+pub(crate) use crate::site::Site;
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -123,14 +122,19 @@ impl Report {
 
     /// The line of the caller's code that is at fault, if there is one.
     pub fn location(&self) -> Option<&'static Location<'static>> {
-        self.0.1
+        self.0.1.map(|site| site.location)
+    }
+
+    /// The path of the region that the line ran in, which is empty outside every region.
+    pub fn region(&self) -> &str {
+        self.0.1.map_or("", |site| site.region.path())
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())?;
-        self.location().map_or(Ok(()), |site| write!(f, " (at {site})"))
+        self.0.1.map_or(Ok(()), |site| write!(f, " (at {site})"))
     }
 }
 
@@ -153,11 +157,16 @@ macro_rules! ensure {
 
 pub(crate) use {ensure, error};
 
+/// What the parser of names has refused.
+pub(crate) fn invalid(message: String) -> Error {
+    Error::Invalid(Report::new(message, None))
+}
+
 /// Runs `job`, and blames the caller's line for an error that names none yet.
 #[track_caller]
 #[inline]
 pub(crate) fn blaming<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
-    let site = Location::caller();
+    let site = Site::caller();
     job().map_err(|error| match error.report().location() {
         Some(_) => error,
         None => error.at(site),

@@ -5,19 +5,14 @@
 #[path = "expansion/numbers.rs"]
 mod numbers;
 
-use std::panic::Location;
-
 pub use dimprec_macros::{declare, dims, expr, prec};
 pub use numbers::Given;
 
-use crate::error::{blaming, error};
+use crate::error::{Site, blaming, error};
 use crate::expr::{Assignment, for_tuples};
 pub use crate::expr::{literal, range};
-pub use crate::precision::Change;
-use crate::{
-    Assign, Axes, Dim, DimList, Error, Expr, Format, Frame, Integer, IntoExpr, Item, Outputs, Parts, Probability,
-    Result, Source,
-};
+pub use crate::precision::{Change, Literal};
+use crate::{Assign, Axes, Dim, DimList, Error, Expr, Frame, Integer, IntoExpr, Item, Outputs, Parts, Result, Source};
 
 /// The traits whose methods a body calls. A method call can take the user's span, and so blame their line.
 pub mod methods {
@@ -42,19 +37,6 @@ pub fn integer(value: impl Integer) -> i64 {
 
 pub fn axes<'a>(axes: &'a [&'a dyn Axes]) -> &'a [&'a dyn Axes] {
     axes
-}
-
-// The macro has checked these literals, so the fallbacks are never taken.
-pub fn float(exp_bits: u32, sig_bits: u32) -> Format {
-    Format::float(exp_bits, sig_bits).unwrap_or(Format::FP64)
-}
-
-pub fn fixed(int_bits: u32, frac_bits: u32) -> Format {
-    Format::fixed(int_bits, frac_bits).unwrap_or(Format::FP64)
-}
-
-pub fn probability(value: f64) -> Probability {
-    Probability::clamped(value)
 }
 
 macro_rules! functions {
@@ -156,11 +138,11 @@ pub fn settle(dims: &[&Dim]) -> Result<()> {
 /// Ends a body whose results must not carry the header's dims out of it.
 #[track_caller]
 pub fn finish<T: Results>(results: T, dims: &[&Dim], lists: &[&DimList]) -> T {
-    let site = Location::caller();
+    let site = Site::caller();
     results.map(&mut |result| finish_one(result, dims, lists, site))
 }
 
-fn finish_one(result: Expr, dims: &[&Dim], lists: &[&DimList], site: &'static Location) -> Expr {
+fn finish_one(result: Expr, dims: &[&Dim], lists: &[&DimList], site: Site) -> Expr {
     Expr::of(result.into_node().and_then(|node| {
         dims.iter().try_for_each(|dim| dim.settle()).map_err(|error| error.at(site))?;
         let is_own =

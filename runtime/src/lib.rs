@@ -29,6 +29,10 @@
 const _: () = assert!(usize::BITS == 64, "dimprec needs a 64-bit target");
 
 // Each module uses only those above it.
+mod intern;
+
+mod site;
+
 mod error;
 
 pub mod limits;
@@ -81,12 +85,15 @@ pub use expr::{
     Positional, Reductions, Roundings, Scales, Sequences, Source, Structure, ToItem, Value, cat, clamp, complex,
     einsum, pad, polar, size, stack, wrap,
 };
-pub use format::{Chop, Format, Probability, Rounding, Scaled};
+pub use format::{Chop, Format, Probability, Rounding, Scaled, Unit};
 pub use half::{bf16, f16};
-pub use inspect::{Audit, AuditRow, Explanation, PlanStep, Sweep, SweepRow, sweep};
+pub use inspect::{
+    Audit, AuditRow, Explanation, PlanStep, Progress, RegionRow, RegionSummary, Sweep, SweepRow, Tuning, TuningRow,
+    sweep, tune, tune_with,
+};
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
-pub use precision::{Constants, Precision, ToChop, set_default_dtype};
+pub use precision::{Constants, Precision, Recipe, Settings, ToChop, set_default_dtype};
 pub use sparse::SparseTensor;
 pub use tensor::{IntoShape, Tensor};
 pub use threads::par_map;
@@ -96,8 +103,9 @@ pub use {half, ndarray, num_complex};
 pub mod prelude {
     pub use crate::{
         Chop, Compiled, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format,
-        IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Reductions as _, Result, Rounding,
-        Roundings as _, Scaled, Sequences as _, SparseTensor, Structure as _, Tensor, Value as _, cat, compile,
-        complex, dims, einsum, expr, grad, par_map, polar, prec, set_default_dtype, size, stack, sweep, tensor,
+        IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Recipe, Reductions as _, Result,
+        Rounding, Roundings as _, Scaled, Sequences as _, Settings, SparseTensor, Structure as _, Tensor, Unit,
+        Value as _, cat, compile, complex, dims, einsum, expr, grad, par_map, polar, prec, set_default_dtype, size,
+        stack, sweep, tensor, tune,
     };
 }

@@ -21,6 +21,9 @@ pub const MAX_CACHED_OPERATIONS: usize = 1 << 15;
 /// The most bytes of plans for large graphs that are kept for reuse, over all threads.
 pub const MAX_SHARED_PLAN_BYTES: usize = 256 << 20;
 
+/// The most distinct paths of regions that reports tell apart. Recipes still apply to further ones.
+pub const MAX_REGIONS: usize = crate::site::MAX_REGIONS;
+
 /// The product of `sizes`. Zeros do not excuse the others, whose product the strides must hold.
 pub(crate) fn element_count(sizes: &[usize]) -> Result<usize> {
     let count = sizes.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));

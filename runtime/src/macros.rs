@@ -60,6 +60,10 @@ macro_rules! expr {
 /// | `constants` | `exact`, or `rounded` to round a Rust number where it meets a tensor |
 /// | `flip` | the probability of one flipped significand bit in a result |
 /// | `seed` | a `u64` that restarts the random stream |
+/// | `factors`, `gradients` | a format, a [scaled](crate::Scaled) one or `off`, for matrix products; `factors = [left, right]` |
+/// | `unit` | `v100 a100 ada h100 b200`, a [`Unit`](crate::Unit), or `off` |
+/// | `promote` | the terms after which a `unit` or `accumulate` starts from 0, or `off` |
+/// | `name`, `recipe` | the name of a region; a [`Recipe`](crate::Recipe) for the regions inside |
 ///
 /// A value in parentheses is a Rust expression. Scopes nest, and end on every way out. A scope belongs to its thread, so
 /// use [`par_map`](crate::par_map) for a parallel loop: a bare rayon call in the body is an error.

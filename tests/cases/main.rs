@@ -3,16 +3,23 @@
 mod derivatives;
 mod indexing;
 mod precision;
+mod units;
 
 use std::path::PathBuf;
 
 use dimprec_tests::on_each_instruction_set;
 use serde_json::Value;
 
+/// A file that the other folder lacks is read from the project's.
+fn path(file: &str) -> PathBuf {
+    let other = std::env::var_os("DIMPREC_CASES").map(|folder| PathBuf::from(folder).join(file));
+    other
+        .filter(|path| path.exists())
+        .unwrap_or_else(|| PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("data/cases").join(file))
+}
+
 fn read(file: &str) -> String {
-    let own = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("data/cases");
-    let path = std::env::var_os("DIMPREC_CASES").map_or_else(own, PathBuf::from).join(file);
-    std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    std::fs::read_to_string(path(file)).unwrap_or_else(|error| panic!("{file}: {error}"))
 }
 
 /// Checks each line of a file, on each instruction set, and names every one that fails.
@@ -70,4 +77,9 @@ fn cases_sparse() {
 #[test]
 fn cases_jacobians() {
     derivatives::check_jacobians(&serde_json::from_str(&read("jacobians.json")).unwrap());
+}
+
+#[test]
+fn cases_units() {
+    units::check(&dimprec::Tensor::load_all(path("units.npz")).unwrap());
 }

@@ -1,9 +1,7 @@
 //! Taking batch dims off a graph, and putting others on.
 
-use std::panic::Location;
-
 use crate::dim::Dim;
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::graph::{Border, Kind, Node, NodeMap, Op, Operation, broadcast, rewrite};
 use crate::tensor::{AffineMap, Levels};
 
@@ -35,9 +33,13 @@ pub(crate) fn rebatch(
             let is_removed = |axis: &usize| levels.dims.get(*axis).is_some_and(|dim| removed.contains(dim));
             (!is_removed(&axis)).then(|| batch.len() + axis - (0..axis).filter(is_removed).count())
         };
+        // A view would hide a product from its sum, so a sum with a start takes its values as they are.
+        let has_start = old.inputs.len() > 1 && old.written().is_some_and(|own| matches!(own.kind, Kind::Reduce(_)));
+        let lacking = batch.iter().filter(|dim| has_start && new.inputs[0].levels.position(dim).is_none()).count();
         let mut inputs = new.inputs.clone();
         // These take their inputs' axes by position, so each of those needs the whole batch, in order.
         let by_position = match &old.op {
+            _ if has_start => 0,
             Op::Map(_) | Op::Gather => 0,
             Op::Written(operation) if operation.kind.is_elementwise() => 0,
             Op::Written(operation) if operation.kind == Kind::Concat => inputs.len(),
@@ -45,7 +47,7 @@ pub(crate) fn rebatch(
             _ => 1,
         };
         for input in &mut inputs[..by_position] {
-            *input = broadcast(input.clone(), batched(&input.levels), Location::caller())?;
+            *input = broadcast(input.clone(), batched(&input.levels), Site::caller())?;
         }
         let source = &old.inputs[0].levels;
         new = new.with(|data| {
@@ -67,7 +69,7 @@ pub(crate) fn rebatch(
                     *map = new;
                 }
                 Op::Reduce { axes, .. } | Op::Written(Operation { axes, .. }) => {
-                    *axes = axes.iter().filter_map(|&axis| moved(source, axis)).collect()
+                    *axes = axes.iter().filter_map(|&axis| Some(moved(source, axis)? - lacking)).collect()
                 }
                 Op::Scan { axis, .. } | Op::Argsort { axis, .. } | Op::Concat { axis } => {
                     *axis = moved(source, *axis).unwrap_or(*axis)

@@ -1,7 +1,6 @@
 //! A traced graph, with a routine for each way that its inputs have been laid out.
 
 use std::borrow::Cow;
-use std::panic::Location;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use smallvec::SmallVec;
@@ -9,7 +8,7 @@ use smallvec::SmallVec;
 use super::batch::rebatch;
 use crate::cpu::Routine;
 use crate::dim::Dim;
-use crate::error::{Result, ensure};
+use crate::error::{Result, Site, ensure};
 use crate::expr::Expr;
 use crate::graph::{Node, NodeData, broadcast, rename};
 use crate::tensor::{Levels, Tensor};
@@ -140,7 +139,7 @@ impl Call<'_> {
         let renamed = |mut output: Tensor| {
             // A constant of the function may carry a dim of the batch too, and then only the diagonal counts.
             if output.dims().iter().any(|dim| own.contains(dim)) {
-                return Expr::from(rename(NodeData::leaf(&output).into(), actual, Location::caller())?).eval();
+                return Expr::from(rename(NodeData::leaf(&output).into(), actual, Site::caller())?).eval();
             }
             output.levels.dims.iter_mut().for_each(|dim| *dim = actual(dim));
             Ok(output)
@@ -170,6 +169,6 @@ fn arrange<'a>(input: &'a Tensor, traced: &Node, number: usize) -> Result<Cow<'a
         return Ok(Cow::Borrowed(input));
     }
     let dims = own.dims.iter().filter(|dim| !expected.dims.contains(dim)).chain(&expected.dims).cloned().collect();
-    let view = broadcast(NodeData::leaf(input).into(), Levels { dims, shape: own.shape.clone() }, Location::caller())?;
+    let view = broadcast(NodeData::leaf(input).into(), Levels { dims, shape: own.shape.clone() }, Site::caller())?;
     Expr::from(view).eval().map(Cow::Owned)
 }

@@ -6,7 +6,7 @@ use super::reverse;
 use crate::compile::Trace;
 use crate::cpu::{Original, evaluate_derived};
 use crate::dtype::DType;
-use crate::error::{Result, blaming, ensure};
+use crate::error::{Result, Site, blaming, ensure};
 use crate::expr::{Expr, IntoExpr, Value, evaluate_all, settle};
 use crate::graph::{Context, Hook, Identity, Node, Op};
 use crate::tensor::Tensor;
@@ -54,7 +54,7 @@ pub trait Derivatives: Value {
     /// ```
     #[track_caller]
     fn gradients<V: Variables>(&self, variables: V) -> V::Gradients {
-        let site = std::panic::Location::caller();
+        let site = Site::caller();
         variables.map_all(|variables| gradients(self.expr(), variables, site))
     }
 
@@ -141,7 +141,7 @@ fn differentiable(node: Node) -> Result<Node> {
     Ok(settle(node))
 }
 
-fn gradients(loss: Expr, variables: Vec<Expr>, site: crate::error::Site) -> Vec<Expr> {
+fn gradients(loss: Expr, variables: Vec<Expr>, site: Site) -> Vec<Expr> {
     let count = variables.len();
     let computed = loss.into_node().and_then(|loss| {
         let nodes = variables.into_iter().map(Expr::into_node).collect::<Result<Vec<_>>>()?;
@@ -173,7 +173,7 @@ fn gradients(loss: Expr, variables: Vec<Expr>, site: crate::error::Site) -> Vec<
 /// If the loss fails or has more than one value, or an input is of integers or `bool`s.
 #[track_caller]
 pub fn grad<T: IntoExpr>(loss: impl FnOnce(&[Expr]) -> T, inputs: &[&Tensor]) -> Result<(Tensor, Vec<Tensor>)> {
-    let context = Context::here(std::panic::Location::caller());
+    let context = Context::here(Site::caller());
     blaming(|| {
         let trace = Trace::of_variables(|inputs| vec![loss(inputs).into_expr()], inputs)?;
         let (loss, variables) = (&trace.outputs[0], &trace.inputs);
@@ -184,7 +184,7 @@ pub fn grad<T: IntoExpr>(loss: impl FnOnce(&[Expr]) -> T, inputs: &[&Tensor]) ->
             let first_serial = variables.first().map_or(u64::MAX, |variable| variable.serial);
             let roots = &with_loss(variables.clone());
             let forward = Original { roots, frame: trace.frame, borrowed: inputs, first_serial };
-            evaluate_derived(&forward, (context.settings, DType::current(), std::ptr::from_ref(context.site)), derive)?
+            evaluate_derived(&forward, (context.settings, DType::current(), context.site.identity()), derive)?
         } else {
             evaluate_all(derive()?.into_iter().map(Expr::from), &[trace.frame])?
         };

@@ -3,16 +3,24 @@
 mod chop;
 mod exact;
 mod names;
+mod quantizer;
 mod scalar;
 mod scaled;
+mod unit;
 
 pub use chop::{Chop, Probability, Rounding};
 pub(crate) use exact::ExactOp;
+pub(crate) use names::MODES;
+pub use quantizer::Quantizer;
 pub use scaled::Scaled;
 pub(crate) use scaled::Scheme;
+pub use unit::Unit;
+pub(crate) use unit::UnitSum;
+
+use dimprec_names as named;
 
 use crate::dtype::DType;
-use crate::error::{Result, ensure};
+use crate::error::{Result, invalid};
 
 /// A set of numbers to round to: a binary float format, or two's complement fixed point.
 ///
@@ -85,13 +93,7 @@ impl Format {
     /// # Errors
     /// Unless `exp_bits` is in `2..=11` and `sig_bits` in `1..=52`.
     pub fn float(exp_bits: u32, sig_bits: u32) -> Result<Self> {
-        let is_valid = (2..=11).contains(&exp_bits) && (1..=52).contains(&sig_bits);
-        ensure!(
-            is_valid,
-            Invalid,
-            "float({exp_bits}, {sig_bits}) needs 2 to 11 exponent bits and 1 to 52 significand bits"
-        );
-        Ok(Self::of(Kind::Ieee, exp_bits as u8, sig_bits as u8))
+        Self::checked(&named::Format::Float { exp_bits, sig_bits })
     }
 
     /// Two's complement fixed point. `int_bits` includes the sign.
@@ -99,9 +101,16 @@ impl Format {
     /// # Errors
     /// Unless `int_bits` is at least 1 and there are 2 to 53 bits in all.
     pub fn fixed(int_bits: u32, frac_bits: u32) -> Result<Self> {
-        let is_valid = int_bits >= 1 && (2..=53).contains(&int_bits.saturating_add(frac_bits));
-        ensure!(is_valid, Invalid, "fixed({int_bits}, {frac_bits}) needs a sign bit, and 2 to 53 bits in all");
-        Ok(Self::of(Kind::Fixed, int_bits as u8, frac_bits as u8))
+        Self::checked(&named::Format::Fixed { int_bits, frac_bits })
+    }
+
+    fn checked(format: &named::Format) -> Result<Self> {
+        format.check().map_err(invalid).map(|()| Self::named(format))
+    }
+
+    /// The bits of one code.
+    pub fn bits(self) -> u32 {
+        u32::from(self.range_bits + self.fraction_bits) + u32::from(!self.is_fixed())
     }
 
     /// The largest finite value.

@@ -1,71 +1,88 @@
-//! Formats and modes as text.
+//! Formats and modes as text. Their names, and the parser, are in `dimprec-names`.
 
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Chop, Format, Rounding};
-use crate::error::{Error, Result, error};
+use dimprec_names::{self as named, Modifier, with_formats, with_modes, with_scaled_formats};
 
-const FORMATS: [(&str, Format); 14] = [
-    ("fp64", Format::FP64),
-    ("fp32", Format::FP32),
-    ("tf32", Format::TF32),
-    ("fp16", Format::FP16),
-    ("bf16", Format::BF16),
-    ("e5m2", Format::E5M2),
-    ("e4m3", Format::E4M3),
-    ("e5m2fnuz", Format::E5M2FNUZ),
-    ("e4m3fnuz", Format::E4M3FNUZ),
-    ("e3m2", Format::E3M2),
-    ("e2m3", Format::E2M3),
-    ("e2m1", Format::E2M1),
-    ("q43", Format::Q43),
-    ("q52", Format::Q52),
-];
+use super::{Chop, Format, Kind, Probability, Quantizer, Rounding, Scaled, Scheme};
+use crate::error::{Error, Result, error, invalid};
 
-const MODES: [(&str, Rounding); 10] = [
-    ("nearest_even", Rounding::NearestEven),
-    ("nearest_away", Rounding::NearestAway),
-    ("nearest_zero", Rounding::NearestZero),
-    ("up", Rounding::Up),
-    ("down", Rounding::Down),
-    ("toward_zero", Rounding::TowardZero),
-    ("away", Rounding::Away),
-    ("odd", Rounding::Odd),
-    ("stochastic", Rounding::Stochastic),
-    ("stochastic_even", Rounding::StochasticEven),
-];
-
-fn named<T: Copy>(table: &[(&str, T)], text: &str) -> Option<T> {
-    table.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())).map(|entry| entry.1)
+macro_rules! formats {
+    ($($constant:ident $name:literal),*) => { &[$(($name, Format::$constant)),*] };
+}
+macro_rules! scaled_formats {
+    ($($constant:ident $name:literal),*) => { &[$(($name, Scaled::$constant)),*] };
+}
+macro_rules! modes {
+    ($($constant:ident $name:literal),*) => { &[$(($name, Rounding::$constant)),*] };
 }
 
-fn name_of<T: PartialEq>(table: &[(&'static str, T)], value: &T) -> Option<&'static str> {
+const FORMATS: &[(&str, Format)] = with_formats!(formats);
+const SCALED_FORMATS: &[(&str, Scaled)] = with_scaled_formats!(scaled_formats);
+pub(crate) const MODES: &[(&str, Rounding)] = with_modes!(modes);
+
+pub(super) fn name_of<T: PartialEq>(table: &[(&'static str, T)], value: &T) -> Option<&'static str> {
     table.iter().find(|(_, entry)| entry == value).map(|entry| entry.0)
 }
 
-fn names<T>(table: &[(&str, T)]) -> String {
-    table.iter().map(|entry| entry.0).collect::<Vec<_>>().join(", ")
+impl Format {
+    /// The format has been checked.
+    pub(crate) fn named(format: &named::Format) -> Self {
+        match *format {
+            named::Format::Named(position) => FORMATS[position].1,
+            named::Format::Float { exp_bits, sig_bits } => Self::of(Kind::Ieee, exp_bits as u8, sig_bits as u8),
+            named::Format::Fixed { int_bits, frac_bits } => Self::of(Kind::Fixed, int_bits as u8, frac_bits as u8),
+        }
+    }
 }
 
-/// Splits `name(a, b)`.
-fn call(text: &str) -> Option<(&str, u32, u32)> {
-    let (name, arguments) = text.trim().strip_suffix(')')?.split_once('(')?;
-    let (a, b) = arguments.split_once(',')?;
-    Some((name.trim(), a.trim().parse().ok()?, b.trim().parse().ok()?))
+fn chop_of(named::Chop(format, modifiers): &named::Chop) -> Chop {
+    modifiers.iter().fold(Chop::new(Format::named(format)), |chop, &modifier| match modifier {
+        Modifier::Mode(position) => chop.rounding(MODES[position].1),
+        Modifier::NoSubnormals => chop.subnormals(false),
+        Modifier::Saturate => chop.saturate(true),
+        Modifier::Wrap => chop.wrap(true),
+        Modifier::Flip(probability) => chop.flip(Probability::clamped(probability)),
+        _ => chop,
+    })
+}
+
+fn scaled_of(scaled: &named::Scaled, modifiers: &[Modifier]) -> Scaled {
+    let scaled = match scaled {
+        &named::Scaled::Named(position) => SCALED_FORMATS[position].1,
+        named::Scaled::Mx(format) => Scaled::mx(Format::named(format)),
+        named::Scaled::Absmax(format) => Scaled::absmax(Format::named(format)),
+        &named::Scaled::Symmetric(bits) => Scaled::symmetric(bits),
+        &named::Scaled::Affine(bits) => Scaled::affine(bits),
+    };
+    modifiers.iter().fold(scaled, |scaled, &modifier| match modifier {
+        Modifier::Mode(position) => scaled.rounding(MODES[position].1),
+        Modifier::Block(len) => scaled.block(len),
+        _ => scaled,
+    })
+}
+
+impl From<&named::Chop> for Quantizer {
+    fn from(chop: &named::Chop) -> Self {
+        if chop.1.is_empty() { Self::Format(Format::named(&chop.0)) } else { Self::Chop(chop_of(chop)) }
+    }
+}
+
+impl From<&named::Quantizer> for Quantizer {
+    fn from(quantizer: &named::Quantizer) -> Self {
+        match quantizer {
+            named::Quantizer::Chop(chop) => chop.into(),
+            named::Quantizer::Scaled(scaled, modifiers) => Self::Scaled(scaled_of(scaled, modifiers)),
+        }
+    }
 }
 
 impl FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match call(text) {
-            Some(("float", exp_bits, sig_bits)) => Self::float(exp_bits, sig_bits),
-            Some(("fixed", int_bits, frac_bits)) => Self::fixed(int_bits, frac_bits),
-            _ => named(&FORMATS, text).ok_or_else(|| {
-                error!(Invalid, "unknown format {text:?}; use {}, float(e, s) or fixed(i, f)", names(&FORMATS))
-            }),
-        }
+        Ok(Self::named(&named::Format::parse(text).map_err(invalid)?))
     }
 }
 
@@ -73,14 +90,37 @@ impl FromStr for Rounding {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        named(&MODES, text).ok_or_else(|| error!(Invalid, "unknown rounding mode {text:?}; use {}", names(&MODES)))
+        Ok(MODES[named::mode(text).map_err(invalid)?].1)
+    }
+}
+
+/// Reads what `Display` writes.
+impl FromStr for Chop {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(chop_of(&named::Chop::parse(text).map_err(invalid)?))
+    }
+}
+
+/// Reads what `Display` writes.
+impl FromStr for Scaled {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match named::Quantizer::parse(text).map_err(invalid)? {
+            named::Quantizer::Scaled(scaled, modifiers) => Ok(scaled_of(&scaled, &modifiers)),
+            named::Quantizer::Chop(_) => {
+                Err(error!(Invalid, "`{text}` has no scale; write `mx({text})` or `absmax({text})`"))
+            }
+        }
     }
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let family = if self.is_fixed() { "fixed" } else { "float" };
-        match name_of(&FORMATS, self) {
+        match name_of(FORMATS, self) {
             Some(name) => f.pad(name),
             None => f.pad(&format!("{family}({}, {})", self.range_bits, self.fraction_bits)),
         }
@@ -89,8 +129,12 @@ impl fmt::Display for Format {
 
 impl fmt::Display for Rounding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(name_of(&MODES, self).unwrap_or_default())
+        f.pad(name_of(MODES, self).unwrap_or_default())
     }
+}
+
+fn write_words<const N: usize>(f: &mut fmt::Formatter<'_>, words: [Option<String>; N]) -> fmt::Result {
+    f.pad(&words.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }
 
 /// The format, then each mode that is not the default: `e4m3 up saturate`.
@@ -104,26 +148,24 @@ impl fmt::Display for Chop {
             self.wrap.then(|| "wrap".to_owned()),
             self.flips().then(|| format!("flip={}", self.flip.get())),
         ];
-        f.pad(&words.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        write_words(f, words)
     }
 }
 
-/// Reads what `Display` writes.
-impl FromStr for Chop {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let end = text.find(')').map(|at| at + 1).or(text.find(' ')).unwrap_or(text.len());
-        text[end..].split_whitespace().try_fold(Self::new(text[..end].parse()?), |chop, word| {
-            Ok(match (word, word.strip_prefix("flip=").map(str::parse)) {
-                (_, Some(Ok(probability))) => chop.flip(super::Probability::new(probability)?),
-                ("no_subnormals", _) => chop.subnormals(false),
-                ("saturate", _) => chop.saturate(true),
-                ("wrap", _) => chop.wrap(true),
-                (mode, _) => chop.rounding(mode.parse()?),
-            })
-        })
+/// The scheme, then what is changed in it: `absmax(e4m3) block(128) stochastic`.
+impl fmt::Display for Scaled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let known = SCALED_FORMATS.iter().find(|(_, known)| known.scheme == self.scheme);
+        let (name, usual) = match (known, self.scheme) {
+            (Some(&(name, known)), _) => (name.to_owned(), known),
+            (None, Scheme::Mx(format)) => (format!("mx({format})"), Self::mx(format)),
+            (None, Scheme::Absmax(format)) => (format!("absmax({format})"), Self::absmax(format)),
+            (None, Scheme::Symmetric(bits)) => (format!("symmetric({bits})"), Self::symmetric(bits)),
+            (None, Scheme::Affine(bits)) => (format!("affine({bits})"), Self::affine(bits)),
+            (None, Scheme::Nvfp4 { .. }) => unreachable!("both kinds have a name"),
+        };
+        let block = self.block.filter(|_| self.block != usual.block).map(|len| format!("block({len})"));
+        write_words(f, [Some(name), block, self.rounding.map(|mode| mode.to_string())])
     }
 }
 

@@ -1,16 +1,17 @@
 //! Formats whose values share a scale: MX, NVFP4, absmax and integer.
 
-use std::fmt;
+use dimprec_names as named;
 
-use super::{Format, pow2};
+use super::{Format, Rounding, pow2};
 use crate::dtype::DType;
+use crate::error::{Result, invalid};
 
 /// A format that reaches past this would need scales that are too small for `F32`.
 const WIDEST_IN_F32: f64 = pow2(64);
 
 /// A format whose values share a scale: in blocks along an axis, or over whole axes.
 ///
-/// The elements round by the scope's `round`, and saturate.
+/// The elements round by the scope's `round` unless it has a [mode of its own](Self::rounding), and saturate.
 ///
 /// ```
 /// # use dimprec::prelude::*;
@@ -23,6 +24,7 @@ const WIDEST_IN_F32: f64 = pow2(64);
 pub struct Scaled {
     pub(crate) scheme: Scheme,
     pub(crate) block: Option<usize>,
+    pub(crate) rounding: Option<Rounding>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,34 +54,82 @@ impl Scaled {
     /// OCP's MXINT8.
     pub const MXINT8: Self = Self::mx(Format::SIXTY_FOURTHS);
     /// Blocks of 16 e2m1 values with an e4m3 scale, under one fp32 scale that spans every axis of the operand.
-    pub const NVFP4: Self = Self { scheme: Scheme::Nvfp4 { two_level: true }, block: Some(16) };
+    pub const NVFP4: Self = Self::of(Scheme::Nvfp4 { two_level: true }).block(16);
     /// [`NVFP4`](Self::NVFP4) with a tensor scale of 1.
-    pub const NVFP4_ONE_LEVEL: Self = Self { scheme: Scheme::Nvfp4 { two_level: false }, block: Some(16) };
+    pub const NVFP4_ONE_LEVEL: Self = Self::of(Scheme::Nvfp4 { two_level: false }).block(16);
+
+    const fn of(scheme: Scheme) -> Self {
+        Self { scheme, block: None, rounding: None }
+    }
 
     /// Blocks of 32 elements of `format`, each with a power of two for its scale.
     pub const fn mx(format: Format) -> Self {
-        Self { scheme: Scheme::Mx(format), block: Some(32) }
+        Self::of(Scheme::Mx(format)).block(32)
     }
 
     /// One scale that takes the largest magnitude to the largest value of `format`.
     pub const fn absmax(format: Format) -> Self {
-        Self { scheme: Scheme::Absmax(format), block: None }
+        Self::of(Scheme::Absmax(format))
     }
 
     /// Integers from `-(2^(bits-1) - 1)` to `2^(bits-1) - 1`, for 2 to 32 bits.
     pub const fn symmetric(bits: u32) -> Self {
-        Self { scheme: Scheme::Symmetric(bits), block: None }
+        Self::of(Scheme::Symmetric(bits))
     }
 
     /// Integers from 0 to `2^bits - 1` with a zero point, for 2 to 32 bits.
     pub const fn affine(bits: u32) -> Self {
-        Self { scheme: Scheme::Affine(bits), block: None }
+        Self::of(Scheme::Affine(bits))
     }
 
     /// The same scheme with a scale for every `len` values. The last block may be short.
     #[must_use]
     pub const fn block(self, len: usize) -> Self {
         Self { block: Some(len), ..self }
+    }
+
+    /// The same, with elements that round in this mode whatever the scope's is.
+    #[must_use]
+    pub const fn rounding(self, rounding: Rounding) -> Self {
+        Self { rounding: Some(rounding), ..self }
+    }
+
+    /// The bits that a value takes, with its share of its block's scale.
+    pub fn bits(self) -> f64 {
+        let (element, scale) = match self.scheme {
+            Scheme::Mx(_) | Scheme::Nvfp4 { .. } => (self.elements().bits(), 8),
+            Scheme::Absmax(format) => (format.bits(), 32),
+            Scheme::Symmetric(bits) => (bits, 32),
+            Scheme::Affine(bits) => (bits, bits.saturating_add(32)),
+        };
+        f64::from(element) + self.block.map_or(0.0, |len| f64::from(scale) / len as f64)
+    }
+
+    /// Refuses what the constructors, which are `const`, have let through.
+    pub(crate) fn check(self) -> Result<()> {
+        self.block.map(named::Scaled::block_len).transpose().map_err(invalid)?;
+        if let Scheme::Symmetric(bits) | Scheme::Affine(bits) = self.scheme {
+            named::Scaled::integer_bits(bits).map_err(invalid)?;
+        }
+        Ok(())
+    }
+
+    /// The format of the codes.
+    pub(crate) fn elements(self) -> Format {
+        match self.scheme {
+            Scheme::Mx(format) | Scheme::Absmax(format) => format,
+            Scheme::Nvfp4 { .. } => Format::E2M1,
+            Scheme::Symmetric(_) | Scheme::Affine(_) => Format::INTEGERS,
+        }
+    }
+
+    /// Whether one further scale spans every axis of the operand.
+    pub(crate) fn has_tensor_scale(self) -> bool {
+        self.scheme == Scheme::Nvfp4 { two_level: true }
+    }
+
+    pub(crate) fn draws(self) -> bool {
+        self.rounding.is_some_and(Rounding::is_random)
     }
 
     /// The type that the scheme computes in, for values of this working type.
@@ -98,18 +148,5 @@ impl Scaled {
             Scheme::Affine(bits) => (0.0, pow2(bits as i32) - 1.0),
             _ => (0.0, 0.0),
         }
-    }
-}
-
-impl fmt::Display for Scaled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = match self.scheme {
-            Scheme::Mx(format) => format!("mx {format}"),
-            Scheme::Nvfp4 { two_level } => format!("nvfp4{}", if two_level { "" } else { " one-level" }),
-            Scheme::Absmax(format) => format!("absmax {format}"),
-            Scheme::Symmetric(bits) => format!("symmetric int{bits}"),
-            Scheme::Affine(bits) => format!("affine int{bits}"),
-        };
-        f.pad(&self.block.map_or(name.clone(), |block| format!("{name} in blocks of {block}")))
     }
 }

@@ -47,6 +47,12 @@ impl Formula {
         self.viewed(map, levels)
     }
 
+    /// The values at index 0 of each of `dims`.
+    pub fn first_along(&self, dims: &[Dim]) -> Self {
+        let kept = self.levels.without(&self.axes(dims));
+        self.viewed(self.levels.matched_to(&kept), kept)
+    }
+
     pub fn flip(&self, dim: &Dim) -> Self {
         self.reindexed(dim, dim, dim.len().saturating_sub(1), -1)
     }

@@ -15,6 +15,7 @@ use super::table::Elementwise;
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site};
+use crate::format::UnitSum;
 use crate::limits::check_rank;
 use crate::tensor::{AffineMap, Levels, Marks, Storage, Strides, Tensor, joined};
 
@@ -99,6 +100,8 @@ pub(crate) enum Op {
         axes: AxisList,
         draws: Draws,
     },
+    /// The products of the first two inputs, added to the third by a matrix unit, along the one dim that this lacks.
+    UnitSum(UnitSum),
     Scan {
         fold: Fold,
         axis: usize,
@@ -202,6 +205,11 @@ thread_local! {
     static SERIAL: Cell<u64> = const { Cell::new(0) };
 }
 
+/// No node that this thread makes from now on has a lower serial.
+pub(crate) fn next_serial() -> u64 {
+    SERIAL.get() + 1
+}
+
 impl NodeData {
     /// A node with no marks, which is constant if it has inputs and all of them are.
     #[inline]
@@ -299,6 +307,16 @@ impl NodeData {
     #[inline]
     pub fn is_product(&self) -> bool {
         !self.constant && matches!(self.op, Op::Written(Operation { kind: Kind::Map(Elementwise::Mul), .. }))
+    }
+
+    /// Whether this is the pair of factors of a matrix product.
+    pub fn is_factors(&self) -> bool {
+        matches!(self.op, Op::Written(Operation { kind: Kind::Factors { .. }, .. }))
+    }
+
+    /// The dim that a [`Op::UnitSum`] runs along.
+    pub fn summed_dim(&self) -> Option<&Dim> {
+        self.inputs[0].levels.dims.iter().find(|dim| self.levels.position(dim).is_none())
     }
 
     #[inline]

@@ -5,7 +5,8 @@ use super::table::Elementwise;
 use crate::dtype::DType;
 use crate::error::Site;
 use crate::format::{Chop, Scaled};
-use crate::precision::Settings;
+use crate::precision::Policy;
+use crate::tensor::Levels;
 
 #[derive(Clone)]
 pub(crate) struct Operation {
@@ -24,7 +25,7 @@ pub(crate) struct Operation {
 /// Where an operation is written.
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
-    pub settings: Settings,
+    pub settings: Policy,
     pub site: Site,
     /// The name of the operation whose derivative it is a part of.
     pub derivative_of: Option<&'static str>,
@@ -44,6 +45,12 @@ pub(crate) enum Kind {
     Convert,
     RoundTo(Chop),
     Concat,
+    /// The two factors of a matrix product that `factors`, `gradients` or `unit` bear on. Only its sum reads it.
+    /// `ranks` are the factors' as they were written, to tell their own axes from a batch that is added later.
+    Factors {
+        ranks: [u8; 2],
+    },
+    /// A sum may take its start as a second input.
     Reduce(Combine),
     Mean,
     /// It works along dims only. `Var` and `Std` take `ddof` as a second input.
@@ -108,7 +115,7 @@ impl Context {
     /// Under the settings in force.
     #[inline]
     pub fn here(site: Site) -> Self {
-        Self { settings: Settings::current(), site, derivative_of: None }
+        Self { settings: Policy::current(), site, derivative_of: None }
     }
 
     /// With no chop and no accumulation format, and rounding to nearest.
@@ -135,6 +142,10 @@ impl Operation {
 }
 
 impl Kind {
+    pub fn factors(left: &Levels, right: &Levels) -> Self {
+        Self::Factors { ranks: [left, right].map(|levels| levels.rank() as u8) }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Map(op) | Self::Scatter(op) => op.name(),
@@ -147,6 +158,7 @@ impl Kind {
             Self::Convert => "to",
             Self::RoundTo(_) => "round_to",
             Self::Concat => "cat",
+            Self::Factors { .. } => "matrix product",
             Self::Reduce(Combine::Sum) => "sum",
             Self::Reduce(Combine::Prod) => "prod",
             Self::Reduce(Combine::Max) => "max",

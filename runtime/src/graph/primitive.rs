@@ -52,6 +52,13 @@ pub(crate) struct Round {
 pub(crate) enum Role {
     Operand(Origin),
     Result(Origin),
+    /// A code of a scaled format. Its error is that of the next product, which gives it its scale.
+    Code {
+        origin: Origin,
+        is_operand: bool,
+    },
+    /// One of the roundings inside a sum, whose error is that sum's.
+    Partial,
     /// A step of a formula, such as choosing a scale, and not an error in its result.
     Internal,
 }

@@ -55,6 +55,7 @@ fn write_op(f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Result {
         Op::Cast => f.write_str("cast"),
         Op::Round(round) => write!(f, "round {:?} to ({})", round.exact, round.chop),
         Op::Reduce { fold, axes, .. } => write!(f, "reduce {fold:?} along {axes:?}"),
+        Op::UnitSum(sum) => write!(f, "{sum:?}"),
         Op::Scan { fold, axis, .. } => write!(f, "scan {fold:?} along {axis}"),
         Op::Argsort { axis, descending } => write!(f, "argsort along {axis}, descending: {descending}"),
         Op::Concat { axis } => write!(f, "concat along {axis}"),
@@ -79,6 +80,9 @@ fn write_operation(f: &mut fmt::Formatter<'_>, operation: &Operation) -> fmt::Re
         if let Some(chop) = chop {
             write!(f, " {key} ({chop})")?;
         }
+    }
+    if matches!(operation.kind, Kind::Factors { .. }) {
+        write!(f, " {:?}", settings.mixed())?;
     }
     write!(f, " at {}", operation.context.site)
 }

@@ -6,7 +6,7 @@ use crate::tensor::{AffineMap, Levels};
 /// The most pairs of nodes that are compared. Operands that take longer count as different.
 const MOST_PAIRS: usize = 64;
 
-pub(super) fn is_same(a: &Node, b: &Node) -> bool {
+pub(crate) fn is_same(a: &Node, b: &Node) -> bool {
     within(a, b, &mut { MOST_PAIRS })
 }
 

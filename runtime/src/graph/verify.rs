@@ -48,6 +48,7 @@ fn has_right_arity(node: &Node) -> bool {
         | Op::Random(_) => count == 0,
         Op::Written(_) | Op::Map(_) | Op::Concat { .. } | Op::Gather => count >= 1,
         Op::Scatter { .. } => count >= 2,
+        Op::UnitSum(_) => count == 3,
         _ => count == 1,
     }
 }
@@ -78,6 +79,11 @@ fn shapes(node: &Node) -> Result<()> {
     let are_axes = |axes: &[usize]| axes.iter().all(|&axis| axis < first.rank());
     let fits = match &node.op {
         Op::Written(operation) => match operation.kind {
+            Kind::Reduce(_) if node.inputs.len() == 2 => {
+                are_axes(&operation.axes)
+                    && broadcasts_to(&first.without(&operation.axes), levels)
+                    && all_broadcast(&node.inputs[1..], levels)
+            }
             Kind::Reduce(_) | Kind::Mean => are_axes(&operation.axes) && first.without(&operation.axes) == *levels,
             kind if kind.is_elementwise() => all_broadcast(&node.inputs, levels),
             _ => are_axes(&operation.axes),
@@ -96,6 +102,11 @@ fn shapes(node: &Node) -> Result<()> {
             count(&sizes) == count(&first_sizes)
         }
         Op::Reduce { axes, .. } => are_axes(axes) && first.without(axes) == *levels,
+        Op::UnitSum(_) => node.summed_dim().is_some_and(|dim| {
+            let mut whole = levels.clone();
+            whole.include(dim);
+            all_broadcast(&node.inputs[..2], &whole) && all_broadcast(&node.inputs[2..], levels)
+        }),
         &Op::Scan { axis, .. } => are_axes(&[axis]) && first == levels,
         &Op::Argsort { axis, .. } => {
             are_axes(&[axis]) && sizes.len() == first.rank() && sizes[axis] <= first_sizes[axis]

@@ -1,23 +1,27 @@
 //! Enters an operation in the graph.
 
 use super::node::{Inputs, Node, NodeData, Op};
-use super::operation::{Kind, Operation};
+use super::operation::{Context, Kind, Operation};
 use super::sameness::is_same;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
-use crate::format::Chop;
-use crate::precision::next_key;
+use crate::format::{Chop, Quantizer};
+use crate::precision::{count_work, next_key};
 use crate::tensor::Levels;
 
 /// The node of `operation`, which takes the next place in the random stream if it may draw.
 #[inline]
 pub(crate) fn written(mut operation: Operation, inputs: Inputs, levels: Levels, dtype: DType) -> NodeData {
+    let Context { settings, site, .. } = &operation.context;
+    if site.region.is_named() {
+        let looped = if matches!(operation.kind, Kind::Reduce(_)) { &inputs[0].levels } else { &levels };
+        count_work(site.region, &looped.dims, &looped.shape);
+    }
     let draws = match operation.kind {
         Kind::RoundTo(chop) => chop.draws(),
-        _ => {
-            operation.context.settings.draws()
-                || inputs.iter().any(|input| input.marks.carried.is_some_and(Chop::draws))
-        }
+        Kind::Factors { .. } if settings.mixed().factors.into_iter().flatten().any(Quantizer::draws) => true,
+        Kind::Quantize { format, .. } | Kind::QuantizeWith(format) if format.draws() => true,
+        _ => settings.draws() || inputs.iter().any(|input| input.marks.carried.is_some_and(Chop::draws)),
     };
     if draws {
         operation.key = next_key();

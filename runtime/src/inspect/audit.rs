@@ -9,7 +9,7 @@ use crate::error::{Result, blaming};
 use crate::expr::{Expr, Math, evaluate_all, plainly};
 use crate::format::Chop;
 use crate::formula::Formula;
-use crate::graph::{Combine, Fold, Node, NodeData, NodeMap, Op, Origin, Role, Round, Update, in_order};
+use crate::graph::{Combine, Elementwise, Fold, Node, NodeData, NodeMap, Op, Origin, Role, Round, Update, in_order};
 use crate::rounding::{self, Caution};
 
 /// A larger value is computed again by each operation that reads it, and never stored.
@@ -28,6 +28,8 @@ pub struct Audit {
 pub struct AuditRow {
     /// Where it was written.
     pub location: &'static Location<'static>,
+    /// The path of the region that it was written in, which is empty outside every region.
+    pub region: &'static str,
     /// Its name, such as `+` or `softmax`.
     pub operation: &'static str,
     /// Whether this is in the derivative of that operation, and not in the operation itself.
@@ -44,7 +46,7 @@ pub struct AuditRow {
     pub total: f64,
     /// How far `total` is above that of the worst operand. Each counts up to 1, where no digit is left to lose.
     pub growth: f64,
-    /// Finite results that are past the format's range.
+    /// Finite results that are past the format's range. The codes of a scaled format saturate by design, and do not count.
     pub overflows: usize,
     /// Results that became 0.
     pub underflows: usize,
@@ -74,6 +76,8 @@ struct Forms {
     exact: Node,
     /// The worst total error of the rounded results that it reads.
     upstream: f64,
+    /// The rounding that these are the codes of, until they meet their scale.
+    codes: Option<Round>,
 }
 
 impl Expr {
@@ -97,7 +101,7 @@ impl Expr {
 }
 
 fn audit(root: Node) -> Result<Audit> {
-    let rounded = rounding::apply(&[root], Caution::Careful)?;
+    let (rounded, _) = rounding::apply(&[root], Caution::Careful)?;
     let nodes = in_order(&rounded)?;
     let (mut readers, mut known, mut rows) = (NodeMap::<usize>::default(), NodeMap::<Forms>::default(), Vec::new());
     nodes.iter().flat_map(|node| &node.inputs).for_each(|input| *readers.entry(input.id()).or_default() += 1);
@@ -110,8 +114,14 @@ fn audit(root: Node) -> Result<Audit> {
             }
         }
         let mut forms = forms_of(node, &inputs);
-        if let Op::Round(round) = node.op
-            && let Role::Operand(origin) | Role::Result(origin) = round.role
+        let round = match node.op {
+            Op::Round(round @ Round { role: Role::Code { .. }, .. }) => forms.codes.replace(round).and(None),
+            Op::Round(round) => Some(round),
+            Op::Map(Elementwise::Mul) | Op::UnitSum(_) => forms.codes.take().filter(|_| node.is_map(Elementwise::Mul)),
+            _ => None,
+        };
+        if let Some(round) = round
+            && let Role::Operand(origin) | Role::Result(origin) | Role::Code { origin, .. } = round.role
         {
             let row = measure(round, origin, &mut forms)?;
             if !row.is_operand || row.added > 0.0 || row.overflows > 0 {
@@ -129,6 +139,10 @@ fn forms_of(node: &Node, inputs: &[Forms]) -> Forms {
         Op::Leaf(_) | Op::Random(_) => Formula::from(node).wide().into_node(),
         Op::Round(round) if !matches!(round.role, Role::Internal) => {
             Formula::from(form(&inputs[0])).to(node.dtype.wide()).into_node()
+        }
+        Op::UnitSum(_) => {
+            let [left, right, start] = [0, 1, 2].map(|position| Formula::from(form(&inputs[position])).wide());
+            ((left * right).sum(&Vec::from_iter(node.summed_dim().cloned())) + start).spread(&node.levels).into_node()
         }
         _ => {
             let mut data = over(form);
@@ -149,6 +163,7 @@ fn forms_of(node: &Node, inputs: &[Forms]) -> Forms {
         local: in_f64(|forms| &forms.local),
         exact: in_f64(|forms| &forms.exact),
         upstream: inputs.iter().map(|input| input.upstream).fold(0.0, f64::max),
+        codes: inputs.first().and_then(|input| input.codes),
     }
 }
 
@@ -164,8 +179,9 @@ fn measure(round: Round, origin: Origin, forms: &mut Forms) -> Result<AuditRow> 
     let [local, exact] = [&forms.local, &forms.exact].map(|node| Expr::from(node.clone()).unchopped());
     let (format, size) = (round.chop.format(), local.re().abs().maximum(local.im().abs()));
     // An accumulator can overflow on the way to a sum that fits.
-    let overflowed =
-        local.is_finite() & (size.gt(format.max() * (1.0 + format.unit_roundoff())) | !written.is_finite());
+    let limit =
+        if let Role::Code { .. } = round.role { f64::INFINITY } else { format.max() * (1.0 + format.unit_roundoff()) };
+    let overflowed = local.is_finite() & (size.gt(limit) | !written.is_finite());
     let errors =
         [relative_error(&written, &local)?, relative_error(&local, &exact)?, relative_error(&written, &exact)?];
     let counts =
@@ -177,10 +193,11 @@ fn measure(round: Round, origin: Origin, forms: &mut Forms) -> Result<AuditRow> 
     let growth = measured[2].min(1.0) - std::mem::replace(&mut forms.upstream, measured[2]).min(1.0);
     forms.local = written.into_node()?;
     Ok(AuditRow {
-        location: origin.site,
+        location: origin.site.location,
+        region: origin.site.region.path(),
         operation: origin.name,
         is_derivative: origin.is_derivative,
-        is_operand: matches!(round.role, Role::Operand(_)),
+        is_operand: matches!(round.role, Role::Operand(_) | Role::Code { is_operand: true, .. }),
         chop: round.chop,
         added: measured[0],
         inherited: measured[1],
@@ -206,6 +223,7 @@ impl fmt::Display for Audit {
             let [overflows, underflows, nans] =
                 [row.overflows, row.underflows, row.nans].map(|count| count.to_string());
             [
+                row.region.to_owned(),
                 row.location.to_string(),
                 row.name(),
                 row.chop.to_string(),
@@ -217,10 +235,22 @@ impl fmt::Display for Audit {
                 nans,
             ]
         };
-        let headings =
-            ["line", "operation", "format", ">added", ">inherited", ">total", ">overflows", ">underflows", ">NaNs"];
+        let headings = [
+            "region",
+            "line",
+            "operation",
+            "format",
+            ">added",
+            ">inherited",
+            ">total",
+            ">overflows",
+            ">underflows",
+            ">NaNs",
+        ];
         write_table(f, headings, self.rows.iter().map(row))?;
         let verdict = if self.first_overflow().is_some() { "first overflow" } else { "the error grows most" };
-        self.worst().map_or(Ok(()), |row| writeln!(f, "{verdict}: {} at {}", row.name(), row.location))
+        let Some(row) = self.worst() else { return Ok(()) };
+        let region = if row.region.is_empty() { "" } else { ", in region " };
+        writeln!(f, "{verdict}: {} at {}{region}{}", row.name(), row.location, row.region)
     }
 }

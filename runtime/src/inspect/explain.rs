@@ -25,6 +25,8 @@ pub struct Explanation {
 pub struct PlanStep {
     /// `map`, `copy`, `reduce`, `scan`, `sort`, `scatter`, `matrix product` or `pairwise reduce`.
     pub kind: &'static str,
+    /// The path of the region that its result was written in, which is empty outside every region.
+    pub region: &'static str,
     /// The type of its result.
     pub dtype: DType,
     /// The sizes of its loops in one block; reduced ones come last.
@@ -82,6 +84,7 @@ fn explain(expr: &Expr) -> Result<Explanation> {
             let flops = full * (blocks - short_blocks) as f64 + short * short_blocks as f64;
             explanation.steps.push(PlanStep {
                 kind: task.name,
+                region: task.region.path(),
                 dtype: task.dtype,
                 loops: task.domain.to_vec(),
                 blocks,
@@ -99,9 +102,16 @@ impl fmt::Display for Explanation {
         }
         let row = |step: &PlanStep| {
             let loops = step.loops.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ");
-            [step.kind.to_owned(), step.dtype.to_string(), loops, step.blocks.to_string(), step.flops.to_string()]
+            [
+                step.region.to_owned(),
+                step.kind.to_owned(),
+                step.dtype.to_string(),
+                loops,
+                step.blocks.to_string(),
+                step.flops.to_string(),
+            ]
         };
-        write_table(f, ["kernel", "dtype", "loops", ">blocks", ">flops"], self.steps.iter().map(row))?;
+        write_table(f, ["region", "kernel", "dtype", "loops", ">blocks", ">flops"], self.steps.iter().map(row))?;
         writeln!(f, "{} flops, {} temporary bytes", self.flops(), self.temporary_bytes)
     }
 }

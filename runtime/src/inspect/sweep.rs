@@ -7,7 +7,7 @@ use super::table::{scientific, write_table};
 use crate::error::{Result, blaming, ensure};
 use crate::expr::{Expr, IntoExpr, Math, Reductions, Structure, Value, evaluate_all, plainly};
 use crate::format::{Chop, Format};
-use crate::precision::{Change, ToChop, chopped_operations};
+use crate::precision::{Change, Policy, ToChop, chopped_operations};
 
 /// The errors of one expression under several chops. It prints as a table.
 #[derive(Clone, Debug)]
@@ -62,7 +62,7 @@ fn compare(chops: &[Chop], build: &mut dyn FnMut() -> Expr) -> Result<Sweep> {
         // Dims that the closure makes are new in each call, so the results are compared by position.
         plainly(|| widened(&result.expr().order(result.dims())))
     };
-    let want = run(Change::current().chop(None::<Chop>).chop(Chop::new(Format::FP64)))?;
+    let want = run(Change::of(Policy::current().plain()).chop(Chop::new(Format::FP64)))?;
     let mut row = |&chop: &Chop| {
         let got = run(Change::current().chop(chop))?;
         let measures = plainly(|| {

@@ -52,6 +52,7 @@ pub(crate) fn skip_masked(program: &mut Program) -> Result<()> {
         if let Some((_, position)) = found.guards[old].filter(|&(mask, _)| !bander.bands[mask].is_empty()) {
             guards.push(bander.program.guard(&value.inputs[position], &value.domain)?);
         }
+        bander.program.region = value.region;
         let id = bander.program.values.len();
         let followed = value.inputs.iter().find_map(|input| bander.followers.get(&input.value).copied());
         bander.followers.extend(followed.filter(|_| value.op.is_elementwise()).map(|mask| (id, mask)));

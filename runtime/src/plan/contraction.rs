@@ -2,7 +2,7 @@
 
 use super::order::{AxisSet, cheapest, first_axes, members, volume_of};
 use super::reduction::UNROLLED;
-use super::values::{Binary, Edge, Edges, Op, Pairing, Program, RoundedSum, Unary, volume, without_unit_axes};
+use super::values::{Adding, Binary, Edge, Edges, Op, Pairing, Program, RoundedSum, Unary, volume, without_unit_axes};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
 use crate::graph::{Combine, Elementwise};
@@ -86,7 +86,20 @@ impl Program {
         }
         let operands = [0, 1].map(|k| (factors[k].clone(), dtype));
         let order: Vec<usize> = members(summed).collect();
-        Some(contraction.add_product(Op::Product(Pairing::PRODUCT, Some(rounded)), operands, &order, draws))
+        Some(contraction.add_product(Op::Product(Pairing::PRODUCT, Adding::Rounded(rounded)), operands, &order, draws))
+    }
+
+    /// The sum on a unit over the last axis of `domain`. The inputs are the two factors and the start.
+    pub fn unit_product(&mut self, op: Op, inputs: &[Edge], domain: &[usize]) -> Edge {
+        let (mut contraction, summed) = (Contraction { program: self, dtype: DType::F32, domain }, domain.len() - 1);
+        let [left, right, start] = [0, 1, 2].map(|k| inputs[k].map.target_axes());
+        let start_axes: Vec<usize> = members(start).collect();
+        let start_pack =
+            contraction.add(Op::Pack { free: 0, shared: 0 }, DType::F32, &start_axes, start_axes.len(), &inputs[2..]);
+        // Each factor takes the summed axis, and the left one any that only the start has.
+        let axes = [left | start & !right, right].map(|axes| axes | 1 << summed);
+        let operands = [0, 1].map(|k| (inputs[k].clone(), DType::F32));
+        contraction.add_product_over(op, operands, axes, &[summed], Edges::from_iter([start_pack]))
     }
 
     /// The operands of what `edge` reads, if that is `op`. They may have fewer axes than it has.
@@ -247,12 +260,24 @@ impl Contraction<'_> {
             let strides = leader.map.restride(&[1], self.domain.len()).1;
             summed.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs()));
         }
-        self.add_product(Op::Product(pairing, None), operands, &summed, Edges::new())
+        self.add_product(Op::Product(pairing, Adding::Free), operands, &summed, Edges::new())
     }
 
     /// Packs each operand in its type, and adds their product over `summed`, which lists the slowest axis first.
     fn add_product(&mut self, op: Op, operands: [(Edge, DType); 2], summed: &[usize], draws: Edges) -> Edge {
-        let [a, b] = [0, 1].map(|k| operands[k].0.map.target_axes());
+        let axes = [0, 1].map(|k| operands[k].0.map.target_axes());
+        self.add_product_over(op, operands, axes, summed, draws)
+    }
+
+    /// As `add_product`, where the packs have these axes.
+    fn add_product_over(
+        &mut self,
+        op: Op,
+        operands: [(Edge, DType); 2],
+        [a, b]: [AxisSet; 2],
+        summed: &[usize],
+        others: Edges,
+    ) -> Edge {
         let batch = summed.iter().fold(a & b, |batch, axis| batch & !(1 << axis));
         let mut inputs = Edges::new();
         for ((operand, stored), free) in operands.into_iter().zip([a & !b, b & !a]) {
@@ -260,7 +285,7 @@ impl Contraction<'_> {
             let op = Op::Pack { free: free.count_ones() as usize, shared: summed.len() };
             inputs.push(self.add(op, stored, &axes, axes.len(), &[operand]));
         }
-        inputs.extend(draws);
+        inputs.extend(others);
         let axes: Vec<usize> = members(batch).chain(members(a ^ b)).chain(summed.iter().copied()).collect();
         self.add(op, self.dtype, &axes, axes.len() - summed.len(), &inputs)
     }

@@ -25,6 +25,7 @@ pub(crate) fn import(sketch: &Sketch) -> Result<Program> {
     let (mut padding, wanted) = (Padding::of(sketch), wanted_strides(sketch));
     for (number, entry) in sketch.entries.iter().enumerate() {
         let &Entry { op, dtype, ref shape, ref domain, ref inputs, offset, ref strides, .. } = entry;
+        program.region = entry.region;
         let inputs: Vec<(&Imported, AffineMap)> =
             inputs.iter().map(|(input, map)| (&nodes[*input], map.clone())).collect();
         let edge = if let Op::Source(slot) = op {
@@ -48,7 +49,7 @@ pub(crate) fn import(sketch: &Sketch) -> Result<Program> {
 
     for &root in &sketch.roots {
         let (Imported { edge, shape }, dtype) = (&nodes[root], sketch.entries[root].dtype);
-        program.largest = program.largest.max(volume(shape));
+        (program.largest, program.region) = (program.largest.max(volume(shape)), sketch.entries[root].region);
         let is_free = |buffer: &Buffer| sketch.destination.is_none() && !program.outputs.contains(buffer);
         let own = program.whole_buffer(edge, shape).filter(is_free);
         let home = match (own, &sketch.destination) {
@@ -135,6 +136,7 @@ impl Program {
                 operands.extend(draw);
                 self.add(op, dtype, shape, domain, operands)
             }
+            Op::Product(..) => self.unit_product(op, &edges, domain),
             Op::Argsort { .. } => {
                 let keys = self.values[edges[0].value].dtype.working();
                 let packed = self.add(Op::Pack { free: 0, shared: 0 }, keys, domain, domain, edges);

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::values::{Edge, Op, Program, Value, volume};
+use super::values::{Adding, Edge, Op, Program, Value, volume};
 use crate::dtype::DType;
 use crate::format::{ExactOp, Rounding};
 use crate::graph::{Combine, Elementwise, Fold};
@@ -176,10 +176,16 @@ fn is_neutral(value: &Value, operands: &[Outside], axis: usize) -> bool {
     match (value.op, operands) {
         (Op::Reduce { fold: Fold::Free(Combine::Sum), .. }, [Known(0.0)]) => true,
         (Op::Reduce { fold: Fold::Free(Combine::Max), .. }, [Known(f64::NEG_INFINITY)]) => true,
-        (Op::Product(pairing, rounded), [Known(0.0), Small, ..] | [Small, Known(0.0), ..]) => {
+        (Op::Product(pairing, adding), [Known(0.0), Small, ..] | [Small, Known(0.0), ..]) => {
             let is_only_sum = volume(&value.domain[value.shape.len()..]) == value.domain[axis] as f64;
-            // Rounding down, adding -0 changes the sign of 0.
-            pairing.is_product() && is_only_sum && rounded.is_none_or(|sum| sum.chop.rounding != Rounding::Down)
+            let skips_zeros = match adding {
+                Adding::Free => true,
+                // Rounding down, adding -0 changes the sign of 0.
+                Adding::Rounded(sum) => sum.chop.rounding != Rounding::Down,
+                // Its blocks would shift.
+                Adding::Unit(_) => false,
+            };
+            pairing.is_product() && is_only_sum && skips_zeros
         }
         _ => false,
     }

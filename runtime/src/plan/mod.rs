@@ -25,5 +25,5 @@ pub(crate) use fusion::choose_stored;
 pub(crate) use import::import;
 pub(crate) use recompute::recompute_late_reads;
 pub(crate) use sketch::Sketch;
-pub(crate) use values::{Binary, Buffer, Pairing, RoundedSum, Unary, word_of};
+pub(crate) use values::{Adding, Binary, Buffer, Pairing, RoundedSum, Unary, word_of};
 pub(crate) use verify::verify;

@@ -4,11 +4,13 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::values::{Op, word_of};
+use super::values::{Adding, Op, Pairing, word_of};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::{self, Borders, Draws, Node, visit};
 use crate::limits::check_rank;
+use crate::rounding::Regions;
+use crate::site::Region;
 use crate::tensor::{AffineMap, Levels, Shape, Strides};
 
 pub(crate) struct Sketch {
@@ -34,11 +36,12 @@ pub(crate) struct Entry {
     pub strides: Strides,
     /// Those of a view that may leave its input.
     pub borders: Borders,
+    pub region: Region,
 }
 
 impl Sketch {
     /// Describes a graph whose leaves are sources, and that has this many parameters.
-    pub fn new(roots: &[Node], destination: Option<&[isize]>, parameters: usize) -> Result<Self> {
+    pub fn new(roots: &[Node], regions: &Regions, destination: Option<&[isize]>, parameters: usize) -> Result<Self> {
         let mut sketch = Self {
             entries: Vec::new(),
             roots: Vec::new(),
@@ -62,6 +65,7 @@ impl Sketch {
                 domain,
                 inputs,
                 offset,
+                region: regions.of(node),
                 strides,
                 borders: if let graph::Op::Bordered { borders, .. } = &node.op {
                     borders.clone()
@@ -105,6 +109,7 @@ impl Sketch {
                 Op::Round { chop: round.chop, exact: round.exact, key: self.key(round.draws) }
             }
             Graph::Reduce { fold, draws, .. } => Op::Reduce { fold, key: self.key(draws) },
+            Graph::UnitSum(sum) => Op::Product(Pairing::PRODUCT, Adding::Unit(sum)),
             Graph::Scan { fold, axis, draws } => Op::Scan { fold, axis, key: self.key(draws) },
             Graph::Argsort { axis, descending } => Op::Argsort { axis, descending, gives_values: false },
             Graph::Concat { axis } => Op::Concat { axis },
@@ -130,6 +135,11 @@ fn reads_of(node: &Node) -> Result<(Shape, SmallVec<[AffineMap; 2]>)> {
                 map.link(source, order.iter().take_while(|&&axis| axis != source).count(), 1);
             }
             (order.iter().map(|&axis| sizes[axis]).collect(), smallvec![map])
+        }
+        Graph::UnitSum(_) => {
+            let mut whole = node.levels.clone();
+            whole.dims.extend(node.summed_dim().cloned());
+            (whole.sizes()?, node.inputs.iter().map(|input| input.levels.matched_to(&whole)).collect())
         }
         Graph::Gather => picking(node, &node.levels, node.inputs.len() - 1)?,
         Graph::Scatter { .. } => picking(node, &node.scatter_domain()?, node.inputs.len() - 2)?,

@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::format::{Chop, ExactOp};
+use crate::format::{Chop, ExactOp, UnitSum};
 use crate::graph::{Check, Combine, Elementwise, Fold, Update};
 use crate::limits::element_count;
+use crate::site::Region;
 use crate::tensor::{AffineMap, Shape, Strides, row_major};
 
 /// What a row `a` and a column `b` give: `unary(binary(a, b))`, combined over the axis that they share.
@@ -37,6 +38,15 @@ pub(crate) enum Binary {
 pub(crate) enum Unary {
     Abs,
     Square,
+}
+
+/// How the terms of a sum over pairs are combined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Adding {
+    /// In any order.
+    Free,
+    Rounded(RoundedSum),
+    Unit(UnitSum),
 }
 
 /// How a sum of products that runs in index order is rounded.
@@ -148,7 +158,8 @@ pub(crate) enum Op {
         key: u32,
     },
     /// Its inputs are two packs, then the draws of the sums and of the products, if those are rounded at random.
-    Product(Pairing, Option<RoundedSum>),
+    /// On a unit, a third pack is the start.
+    Product(Pairing, Adding),
     Argsort {
         axis: usize,
         descending: bool,
@@ -202,6 +213,7 @@ pub(crate) struct Value {
     /// Whether it is in memory, and not computed by each reader.
     pub stored: bool,
     pub home: Option<Home>,
+    pub region: Region,
 }
 
 impl Value {
@@ -244,6 +256,8 @@ pub(crate) struct Program {
     pub scatter_targets: Vec<(usize, AffineMap)>,
     /// The elements of the largest source or root.
     pub largest: f64,
+    /// That of the values that are being added.
+    pub region: Region,
     /// Values by a hash of what they compute, while they are being added.
     pub(super) known: FxHashMap<u64, usize>,
 }
@@ -284,7 +298,16 @@ impl Program {
     pub fn add(&mut self, op: Op, dtype: DType, shape: &[usize], domain: &[usize], inputs: Edges) -> Edge {
         let (shape, domain) = (Shape::from_slice(shape), Shape::from_slice(domain));
         let map = identity(&shape);
-        self.values.push(Value { op, dtype, shape, domain, inputs, stored: !op.is_elementwise(), home: None });
+        self.values.push(Value {
+            op,
+            dtype,
+            shape,
+            domain,
+            inputs,
+            stored: !op.is_elementwise(),
+            home: None,
+            region: self.region,
+        });
         Edge { value: self.values.len() - 1, map }
     }
 

@@ -16,7 +16,8 @@ impl Absorbed {
         for read in nodes.iter().flat_map(|node| &node.inputs).chain(roots).filter(|read| read.is_product()) {
             *readers.entry(read.id()).or_default() += 1;
         }
-        let mut absorbed = FxHashSet::default();
+        let mut absorbed: FxHashSet<usize> =
+            nodes.iter().filter(|node| node.is_factors()).map(|node| node.id()).collect();
         for sum in nodes {
             let Some(operation) = sum.written() else { continue };
             if !matches!(operation.kind, Kind::Reduce(Combine::Sum) | Kind::Scan(Combine::Sum) | Kind::Mean) {

@@ -4,15 +4,33 @@ use super::absorption::Absorbed;
 use super::overlaps::Overlaps;
 use super::step::{Caution, Lowered, Step};
 use super::sums::{Along, Summand};
-use super::{elementwise, masks, moves, scaled, statistics, sums};
-use crate::error::Result;
+use super::{elementwise, masks, matrix, moves, parts, scaled, statistics, sums};
+use crate::error::{Result, ensure};
 use crate::formula::borders::{gathered, is_better_gathered};
 use crate::formula::{Formula, complex};
-use crate::graph::{Combine, Elementwise, Inputs, Kind, Node, NodeMap, Op, Rule, in_order};
+use crate::graph::{Combine, Elementwise, Inputs, Kind, Node, NodeMap, Op, Rule, in_order, next_serial};
+use crate::site::Region;
+
+/// The region that each primitive was made for, as runs of their serials.
+#[derive(Default)]
+pub(crate) struct Regions(Vec<(u64, Region)>);
+
+impl Regions {
+    pub fn of(&self, primitive: &Node) -> Region {
+        let runs = &self.0[..self.0.partition_point(|run| run.0 <= primitive.serial)];
+        runs.last().map(|run| run.1).unwrap_or_default()
+    }
+
+    fn begin(&mut self, region: Region) {
+        if self.0.last().map(|run| run.1).unwrap_or_default() != region {
+            self.0.push((next_serial(), region));
+        }
+    }
+}
 
 /// `roots` in primitives alone. They are made in the order that the operations were written.
-pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<Vec<Node>> {
-    let nodes = in_order(roots)?;
+pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<(Vec<Node>, Regions)> {
+    let (nodes, mut regions) = (in_order(roots)?, Regions::default());
     let absorbed = Absorbed::among(&nodes, roots);
     let mut lowered = Lowered {
         nodes: NodeMap::default(),
@@ -25,7 +43,11 @@ pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<Vec<Node>> {
         node.levels.sizes()?;
         let formula = match node.written() {
             Some(_) if lowered.absorbed.contains(node) => continue,
-            Some(operation) => open(&lowered.step(node, operation)).spread(&node.levels),
+            Some(operation) => {
+                let site = operation.context.site;
+                regions.begin(site.region);
+                open(&lowered.step(node, operation)).map_err(|error| error.at(site))?.spread(&node.levels)
+            }
             None => {
                 let primitive = relinked(node, node.inputs.iter().map(|input| lowered.of(input)).collect());
                 if is_better_gathered(node)? { gathered(primitive.into_node())?.into() } else { primitive }
@@ -34,7 +56,7 @@ pub(crate) fn apply(roots: &[Node], caution: Caution) -> Result<Vec<Node>> {
         debug_assert_eq!(formula.dtype, node.dtype, "the type of an opened operation");
         lowered.nodes.insert(node.id(), formula);
     }
-    Ok(roots.iter().map(|root| lowered.of(root).node()).collect())
+    Ok((roots.iter().map(|root| lowered.of(root).node()).collect(), regions))
 }
 
 /// A primitive over its new inputs.
@@ -56,8 +78,10 @@ fn relinked(node: &Node, inputs: Vec<Formula>) -> Formula {
     Node::from(data).into()
 }
 
-fn open(step: &Step) -> Formula {
-    match step.operation.kind {
+fn open(step: &Step) -> Result<Formula> {
+    let is_promoted_at_once = step.operation.context.settings.promote() == Some(0);
+    ensure!(!is_promoted_at_once, Invalid, "`promote` takes a count from 1, or `off`");
+    Ok(match step.operation.kind {
         Kind::Map(Elementwise::Select) => moves::select(step),
         Kind::Map(Elementwise::Complex) => moves::from_parts(step),
         Kind::Map(op) if op.rule() == Rule::Test => moves::test(step, op),
@@ -81,8 +105,10 @@ fn open(step: &Step) -> Formula {
         Kind::NormSqr => elementwise::squared_magnitude(step),
         Kind::Polar => elementwise::polar(step),
 
+        Kind::Factors { .. } => unreachable!("the factors of a matrix product are a part of its sum"),
+        Kind::Reduce(Combine::Sum) if step.node.inputs[0].is_factors() => step.finish(matrix::product(step)?),
         Kind::Reduce(Combine::Sum) | Kind::Scan(Combine::Sum) => {
-            step.finish(sums::total(step, &Summand::of(step, 0), Along::of(step), step.direction()))
+            step.finish(parts::total_from(step, &Summand::of(step, 0), step.start(), step.direction()))
         }
         Kind::Scatter(op) => sums::scatter(step, op),
         Kind::Reduce(combine @ Combine::Prod) | Kind::Scan(combine) => {
@@ -99,5 +125,5 @@ fn open(step: &Step) -> Formula {
         Kind::Quantize { format, spanned } => scaled::quantize(step, format, spanned),
         Kind::QuantizeWith(format) => scaled::quantize_with(step, format),
         Kind::Scales { format, spanned, part } => scaled::scales(step, format, spanned, part),
-    }
+    })
 }

@@ -43,7 +43,9 @@ pub(super) fn result_chop(node: &Node, operation: &Operation) -> Option<Chop> {
 
 /// The chops of the partial sums and of the products in a sum.
 pub(super) fn sum_chops(node: &Node, operation: &Operation) -> [Option<Chop>; 2] {
-    let (settings, applies) = (operation.context.settings, !node.is_inner && !operation.working.is_discrete());
+    // A matrix product is inside an operation if a scale has been taken out of it, and is still the user's sum.
+    let is_users = !node.is_inner || node.inputs[0].is_factors();
+    let (settings, applies) = (operation.context.settings, is_users && !operation.working.is_discrete());
     [settings.accumulate(), settings.products()].map(|chop| chop.filter(|_| applies))
 }
 

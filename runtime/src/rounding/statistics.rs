@@ -2,8 +2,9 @@
 
 use super::bounds::directed;
 use super::masks;
+use super::parts::total;
 use super::step::{Caution, Step};
-use super::sums::{Along, Summand, is_emulated, total};
+use super::sums::{Along, Summand, is_emulated};
 use crate::dim::Dim;
 use crate::format::{ExactOp, Format};
 use crate::formula::Formula;
@@ -28,7 +29,7 @@ fn in_range(step: &Step, quick: Formula, careful: impl FnOnce() -> Formula) -> F
 
 pub(super) fn mean(step: &Step) -> Formula {
     let (summand, along) = (Summand::of(step, 0), Along::of(step));
-    let (sum, count) = (total(step, &summand, along, step.direction()), along.count());
+    let (sum, count) = (total(step, &summand, step.direction()), along.count());
     if let Some(direction) = step.direction() {
         let chop = directed(direction);
         return step.finish(sum.wide().by_parts(|part| (part / count).snapped(chop, ExactOp::Div)));
@@ -85,14 +86,14 @@ struct Sums<'a> {
 
 impl Sums<'_> {
     fn of(&self, values: Formula) -> Formula {
-        total(self.step, &Summand::Value(values), Along::of(self.step), None)
+        total(self.step, &Summand::Value(values), None)
     }
 
     fn of_squares(&self, x: &Formula) -> Formula {
         if x.dtype.is_complex() {
             return self.of(norm_sqr(x));
         }
-        total(self.step, &Summand::square(x.clone()), Along::of(self.step), None)
+        total(self.step, &Summand::square(x.clone()), None)
     }
 
     fn of_squared_deviations(&self, x: &Formula) -> Formula {

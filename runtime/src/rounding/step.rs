@@ -71,6 +71,11 @@ impl Step<'_> {
         (0..self.node.inputs.len()).map(|position| self.operand(position)).collect()
     }
 
+    /// What the accumulator of a sum begins at, if that is given.
+    pub fn start(&self) -> Option<Formula> {
+        (self.node.inputs.len() > 1).then(|| self.operand(1))
+    }
+
     /// `value` in the place of the operand at `position`.
     pub fn read(&self, position: usize, value: Formula) -> Formula {
         let (Reading { chop, stream, .. }, working) = (self.reading(position), self.operation.working.working());

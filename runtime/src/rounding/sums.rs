@@ -4,6 +4,7 @@ use super::bounds::{Enclosure, Grid, directed};
 use super::exactness::{exactness, quickest_type};
 use super::rules::sum_chops;
 use super::step::Step;
+use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp, Format, Rounding};
 use crate::formula::Formula;
@@ -32,6 +33,11 @@ impl<'a> Along<'a> {
     pub fn of(step: &Step<'a>) -> Self {
         let is_scan = matches!(step.operation.kind, Kind::Scan(_));
         Self { levels: &step.node.inputs[0].levels, axes: &step.operation.axes, is_scan }
+    }
+
+    /// The dims that it runs along, if it has no positional axes.
+    fn dims(&self) -> Vec<Dim> {
+        self.axes.iter().map(|&axis| self.levels.dims[axis].clone()).collect()
     }
 
     pub fn count(&self) -> f64 {
@@ -70,6 +76,14 @@ impl Summand {
         Self::Product(Box::new([Self::Value(value.clone()), Self::Value(value)]))
     }
 
+    /// The same products of other values.
+    pub fn map(&self, change: &impl Fn(&Formula) -> Formula) -> Self {
+        match self {
+            Self::Value(value) => Self::Value(change(value)),
+            Self::Product(factors) => Self::Product(Box::new(factors.each_ref().map(|factor| factor.map(change)))),
+        }
+    }
+
     fn fold<T>(&self, value: &impl Fn(&Formula) -> T, times: &impl Fn(T, T) -> T) -> T {
         match self {
             Self::Value(own) => value(own),
@@ -100,31 +114,65 @@ pub(super) fn is_emulated(step: &Step) -> bool {
 }
 
 /// The sum of `summand`, not yet rounded as a result. With a `direction`, it is a bound of the exact one.
-pub(super) fn total(step: &Step, summand: &Summand, along: Along, direction: Option<Rounding>) -> Formula {
-    let is_complex = summand.fold(&|value| value.dtype.is_complex(), &|a, b| a || b);
+/// One with a `start` runs along dims alone.
+pub(super) fn unbroken(
+    step: &Step,
+    summand: &Summand,
+    along: Along,
+    start: Option<&Formula>,
+    direction: Option<Rounding>,
+) -> Formula {
+    let is_complex = summand.fold(&|value| value.dtype.is_complex(), &|a, b| a || b)
+        || start.is_some_and(|start| start.dtype.is_complex());
     let working = if is_complex { step.computing_type().complex() } else { step.computing_type().real() };
     let free = |dtype: DType| along.combined(Combine::Sum, &summand.in_type(dtype));
     let [accumulate, products] = sum_chops(step.node, step.operation);
     let chop = match (accumulate, direction) {
         (Some(chop), _) => chop,
         (None, Some(direction)) => {
-            if let Some(dtype) = exact_type(summand, along, working).filter(|_| products.is_none()) {
+            if let Some(dtype) = exact_type(summand, along, working).filter(|_| products.is_none() && start.is_none()) {
                 return free(dtype);
             }
             directed(direction)
         }
         (None, None) if products.is_some() => Chop::new(Format::of_dtype(working)),
-        (None, None) => return free(working),
+        (None, None) => return start.map_or_else(|| free(working), |start| start.to(working) + free(working)),
     };
-    let (addends, exact) = addends(step, summand, working, chop, products);
+    let (mut addends, exact) = addends(step, summand, start, working, chop, products);
+    if let Some(start) = start {
+        if along.count() == 0.0 {
+            return start.clone();
+        }
+        addends = started(step, &addends, exact, chop, (start, &along.dims()));
+    }
     let total = along.folded(&addends, Fold::Rounded { chop, exact }, step.fresh_draws(chop));
     let total = total.to(total.dtype.promote(working));
-    if accumulate.is_none() || step.chop.is_some() {
+    accumulate.map_or(total.clone(), |chop| as_accumulated(step, total, chop))
+}
+
+/// With no chop, the accumulator's own rounding still gets a node, which is where `audit` looks.
+pub(super) fn as_accumulated(step: &Step, total: Formula, chop: Chop) -> Formula {
+    if step.chop.is_some() {
         return total;
     }
-    // With no chop, the accumulator's own rounding still gets a node, which is where `audit` looks.
     let (chop, role) = (chop.rounding(Rounding::NearestEven), Role::Result(step.operation.origin()));
     total.rounded(Round { chop, exact: ExactOp::Keep, draws: Draws::default(), role }, total.dtype)
+}
+
+/// `addends`, with the first replaced by the first partial sum from `start`. Adding that to 0 changes nothing.
+fn started(step: &Step, addends: &Formula, exact: ExactOp, chop: Chop, (start, dims): (&Formula, &[Dim])) -> Formula {
+    let start = start.to(addends.dtype);
+    let is_first = dims.iter().map(|dim| Formula::index(dim).eq(0)).reduce(|a, b| a & b);
+    let is_first = is_first.unwrap_or_else(|| Formula::number(1.0, DType::Bool));
+    let rounded = |sum: Formula, exact: ExactOp| {
+        sum.rounded(Round { chop, exact, draws: step.fresh_draws(chop), role: Role::Partial }, sum.dtype)
+    };
+    if exact != ExactOp::MulAdd {
+        return is_first.select(rounded(addends.first_along(dims) + start, ExactOp::Add), addends);
+    }
+    let [a, b] = [0, 1].map(|position| Formula::from(&addends.inputs[position]));
+    let first = rounded(a.first_along(dims).mul_add(b.first_along(dims), start), exact);
+    is_first.select(first, a) * is_first.select(1, b)
 }
 
 /// The narrower type in which every partial sum is exact, whatever the order.
@@ -136,12 +184,19 @@ fn exact_type(summand: &Summand, along: Along, working: DType) -> Option<DType> 
 }
 
 /// What is added to each partial sum of `chop`, and how.
-fn addends(step: &Step, summand: &Summand, working: DType, chop: Chop, products: Option<Chop>) -> (Formula, ExactOp) {
+fn addends(
+    step: &Step,
+    summand: &Summand,
+    start: Option<&Formula>,
+    working: DType,
+    chop: Chop,
+    products: Option<Chop>,
+) -> (Formula, ExactOp) {
     let factors = summand.factors();
     let working = products.into_iter().chain([chop]).fold(working, |dtype, chop| chop.format().held_by(dtype));
     let values = summand.fold(&|value| vec![value.clone()], &|a, b| [a, b].concat());
     let is_narrow = products.is_none_or(|products| products.format().fits(DType::F32)) && factors <= 2;
-    let working = if is_narrow { quickest_type(working, chop, values.iter()) } else { working };
+    let working = if is_narrow { quickest_type(working, chop, values.iter().chain(start)) } else { working };
     // Only two real factors fit in one fused multiply-add; other products are exact for longer in 64 bits.
     let is_long = factors > 1 && (working.is_complex() || (factors > 2 && products.is_none()));
     let dtype = if is_long { working.wide() } else { working };

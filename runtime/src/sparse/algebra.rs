@@ -1,9 +1,7 @@
 //! The algebra of linear maps over dims: a product is a renaming and a sum.
 
-use std::panic::Location;
-
 use crate::dim::Dim;
-use crate::error::{Result, ensure};
+use crate::error::{Result, Site, ensure};
 use crate::expr::{Expr, Math, Reductions, Structure, Value};
 use crate::graph::rename;
 
@@ -73,9 +71,7 @@ impl Linear {
                 .unwrap_or(dim)
                 .clone()
         };
-        self.values
-            .as_ref()
-            .map(|values| Expr::of(values.node().and_then(|node| rename(node, new, Location::caller()))))
+        self.values.as_ref().map(|values| Expr::of(values.node().and_then(|node| rename(node, new, Site::caller()))))
     }
 
     /// As `values_over`, with a zero off the diagonal of each pair that the new names part.

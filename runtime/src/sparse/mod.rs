@@ -8,7 +8,7 @@ pub(crate) use algebra::{Linear, product, summed, volume};
 
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::error::{Error, Result, blaming, ensure};
+use crate::error::{Error, Result, Site, blaming, ensure};
 use crate::expr::{Axes, Expr, IntoExpr, Value, dims_named};
 use crate::tensor::Tensor;
 
@@ -100,7 +100,7 @@ impl SparseTensor {
 
     #[track_caller]
     fn computed(build: impl FnOnce() -> Result<Linear>) -> Result<Self> {
-        let site = std::panic::Location::caller();
+        let site = Site::caller();
         // A count is a float like the 1 that it multiplies, though it is written as an integer.
         let evaluate = |values: Expr| if values.node()?.weak.is_some() { values * 1.0 } else { values }.eval();
         let computed = build().and_then(|Linear { out, primal, values }| {
@@ -151,7 +151,7 @@ impl SparseTensor {
     /// If that is too large.
     #[track_caller]
     pub fn dense(&self) -> Result<Tensor> {
-        let site = std::panic::Location::caller();
+        let site = Site::caller();
         self.lazy().and_then(|own| own.dense().eval()?.contiguous()).map_err(|error| error.at(site))
     }
 

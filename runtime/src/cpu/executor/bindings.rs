@@ -77,7 +77,7 @@ impl Bindings {
             Op::Number(bits) => Some(self.parameter(word_of(*bits, node.dtype))),
             Op::Size(dim) => Some(self.parameter(dim.resolve()? as u64)),
             Op::Check { check, site, .. } => {
-                self.checks.push((*check, site));
+                self.checks.push((*check, *site));
                 Some(self.checks.len() as u32)
             }
             op => op.key().map(|key| {

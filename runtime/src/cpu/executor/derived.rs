@@ -163,7 +163,7 @@ impl Original<'_> {
                 Op::Number(bits) => bits.hash(words),
                 Op::Size(dim) => dim.size().hash(words),
                 Op::Alias(identity) => std::mem::discriminant(identity).hash(words),
-                Op::Check { site, .. } => std::ptr::from_ref(*site).hash(words),
+                Op::Check { site, .. } => site.identity().hash(words),
                 _ => {}
             }
         })?;

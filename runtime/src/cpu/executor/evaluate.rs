@@ -1,10 +1,9 @@
 //! Evaluating a graph into new tensors, or into memory that is already there.
 
-use std::sync::Arc;
-
 use super::bindings::Bindings;
 use super::cache::with_plan;
 use super::copy::SmallCopy;
+use super::fingerprint::Fingerprint;
 use super::request::Request;
 use super::run::{Outcome, run};
 use crate::cpu::schedule::Scheduled;
@@ -58,10 +57,12 @@ pub(crate) unsafe fn evaluate_into(root: &Node, address: isize, strides: &[isize
     })
 }
 
-/// The plan that evaluating `roots` would run.
-pub(crate) fn plan_of(roots: &[Node]) -> Result<Arc<Scheduled>> {
+/// The plan that evaluating `roots` would run. It is made afresh, so that it names their own regions.
+pub(crate) fn plan_of(roots: &[Node]) -> Result<Scheduled> {
     let request = Request { roots, destination: None, frames: &[], caution: Caution::Quick };
-    with_plan(&request, |scheduled, _| Ok(scheduled.clone()))
+    // Taking it checks the views.
+    Fingerprint::default().take(&request, &mut Bindings::default())?;
+    request.schedule()
 }
 
 /// Runs the plan of `roots` into new tensors.

@@ -6,7 +6,7 @@ use super::bindings::{Bindings, Slot};
 use super::request::Request;
 use crate::error::{Result, error};
 use crate::graph::{Node, Op, visit, without_borders};
-use crate::precision::Settings;
+use crate::precision::Policy;
 use crate::tensor::{AffineMap, Levels};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ impl Fingerprint {
         self.words.clear();
         self.operations = 0;
         bindings.clear();
-        let mut settings = Settings::DEFAULT;
+        let mut settings = Policy::DEFAULT;
         let roots = visit(request.roots, |node, inputs| {
             let slot = bindings.bind(node, request.frames)?;
             self.put_node(node, slot, inputs)?;
@@ -110,7 +110,7 @@ impl Fingerprint {
 
     /// `latest` are the settings of the operation before, which most share.
     #[inline]
-    fn put_op(&mut self, node: &Node, latest: &mut Settings) -> Result<()> {
+    fn put_op(&mut self, node: &Node, latest: &mut Policy) -> Result<()> {
         std::mem::discriminant(&node.op).hash(self);
         match &node.op {
             Op::Written(operation) => {
@@ -127,14 +127,14 @@ impl Fingerprint {
             Op::Leaf(leaf) => self.words.extend(leaf.strides.iter().map(|&stride| stride as u64)),
             Op::View { map, site } => {
                 if let Some(site) = site {
-                    check_bounds(map, &node.levels, &node.inputs[0].levels).map_err(|error| error.at(site))?;
+                    check_bounds(map, &node.levels, &node.inputs[0].levels).map_err(|error| error.at(*site))?;
                 }
                 map.hash(self);
             }
             Op::Bordered { map, borders, site } => {
                 if let Some(site) = site {
                     let inside = without_borders(map, borders);
-                    check_bounds(&inside, &node.levels, &node.inputs[0].levels).map_err(|error| error.at(site))?;
+                    check_bounds(&inside, &node.levels, &node.inputs[0].levels).map_err(|error| error.at(*site))?;
                 }
                 (map, borders).hash(self);
             }
@@ -143,6 +143,7 @@ impl Fingerprint {
             Op::Map(op) => op.hash(self),
             Op::Round(round) => (round.chop, round.exact, round.draws.stream).hash(self),
             Op::Reduce { fold, axes, draws } => (fold, axes, draws.stream).hash(self),
+            Op::UnitSum(sum) => sum.hash(self),
             Op::Scan { fold, axis, draws } => (fold, axis, draws.stream).hash(self),
             Op::Argsort { axis, descending } => (axis, descending).hash(self),
             Op::Concat { axis } => axis.hash(self),

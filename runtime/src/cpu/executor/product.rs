@@ -3,8 +3,8 @@
 use super::batch::offsets;
 use super::parallel::for_each_range;
 use super::scratch::Scratch;
-use crate::cpu::kernels::{Draws, Isa, Repeat};
-use crate::cpu::schedule::Product;
+use crate::cpu::kernels::{Draws, Isa, Repeat, unit};
+use crate::cpu::schedule::{Order, Product, START};
 use crate::error::Result;
 
 /// The kernel may pass over a batch once for each part of its columns, so the batch should stay in cache.
@@ -16,7 +16,7 @@ pub(super) unsafe fn run(isa: Isa, product: &Product, address: &dyn Fn(usize) ->
     let &Product { arithmetic, method, matrices, piece: [rows, columns], ref batch, .. } = product;
     let starts = if product.swapped { [1, 0, 2] } else { [0, 1, 2] }.map(address);
     let mut draws = [Draws::default(); 2];
-    if let Some(rounded) = &product.rounded {
+    if let Order::Rounded(rounded) = &product.order {
         for ((draws, operand), strides) in draws.iter_mut().zip(rounded.draws).zip(rounded.strides) {
             let Some(operand) = operand else { continue };
             // SAFETY: the caller vouches for the key.
@@ -24,6 +24,7 @@ pub(super) unsafe fn run(isa: Isa, product: &Product, address: &dyn Fn(usize) ->
             *draws = Draws { key, first: address(operand), strides };
         }
     }
+    let first_start = if let Order::Unit(..) = product.order { address(START) } else { 0 };
     let whole = matrices.shifted(starts, 1);
     let across = whole.columns.div_ceil(columns);
     let pieces = whole.rows.div_ceil(rows) * across;
@@ -36,19 +37,27 @@ pub(super) unsafe fn run(isa: Isa, product: &Product, address: &dyn Fn(usize) ->
             let (entry, row, column) = (next / pieces, next % pieces / across * rows, next % across * columns);
             let [left, right, output, sums, products] = offsets(entry, batch);
             let piece = whole.rows_from(row, rows).columns_from(column, columns).shifted([left, right, output], 1);
-            if let Some(rounded) = &product.rounded {
-                let draws =
-                    [draws[0].shifted(sums), draws[1].shifted(products)].map(|draws| draws.at([row, column, 0]));
-                // SAFETY: the pieces lie inside the caller's matrices, and no two share an output.
-                unsafe { rounded.roundings.multiply(isa, piece, draws) };
-                next += 1;
-                continue;
+            let mut count = 1;
+            // SAFETY: the pieces lie inside the caller's matrices, and no two share an output.
+            unsafe {
+                match product.order {
+                    Order::Free => {
+                        // Whole small matrices go to the kernel many at a time.
+                        if pieces == 1 {
+                            count = (fastest - entry % fastest).min(range.end - next).min(MOST_AT_ONCE);
+                        }
+                        method.multiply(isa, arithmetic, piece, Repeat { count, shifts }, scratch.address());
+                    }
+                    Order::Rounded(ref rounded) => {
+                        let draws = [draws[0].shifted(sums), draws[1].shifted(products)];
+                        rounded.roundings.multiply(isa, piece, draws.map(|draws| draws.at([row, column, 0])));
+                    }
+                    Order::Unit(sum, mut start) => {
+                        start.start = start.at(row, column) + first_start + sums;
+                        unit::multiply(isa, sum, piece, start, scratch.address());
+                    }
+                }
             }
-            // Whole small matrices go to the kernel many at a time.
-            let count =
-                if pieces == 1 { (fastest - entry % fastest).min(range.end - next).min(MOST_AT_ONCE) } else { 1 };
-            // SAFETY: as above.
-            unsafe { method.multiply(isa, arithmetic, piece, Repeat { count, shifts }, scratch.address()) };
             next += count;
         }
         Ok(())

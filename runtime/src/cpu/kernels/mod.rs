@@ -28,6 +28,7 @@ pub(crate) use memory::short_rows::SHUFFLED_ROW;
 pub(crate) use products::matrices::{Arithmetic, Matrices, Repeat};
 pub(crate) use products::multiply::{Method, PANEL_COLUMNS};
 pub(crate) use products::rounded::{Draws, Roundings};
+pub(crate) use products::unit;
 pub(crate) use reductions::rows::{ROW_CHAIN, add_wide_sums, combine_totals, fill_identity, fill_with_nothing};
 pub(crate) use reductions::scans::SCAN_BLOCK;
 pub(crate) use reductions::windows::Window;

@@ -30,5 +30,5 @@ pub(crate) use nest::{Loop, Nest, TileSide, Totals};
 pub(crate) use operand::{Allocation, Operand};
 pub(crate) use partials::{Accumulator, Partials};
 pub(crate) use passes::{Scheduled, compile};
-pub(crate) use product::Product;
+pub(crate) use product::{Order, Product, START};
 pub(crate) use tasks::{Group, Plan, Sort, Task, Work};

@@ -35,10 +35,10 @@ pub(crate) fn compile(
 ) -> Result<Scheduled> {
     check("writing", &Listing(written), || graph::verify_written(written));
 
-    let primitives = rounding::apply(written, caution)?;
+    let (primitives, regions) = rounding::apply(written, caution)?;
     check("rounding", &Listing(&primitives), || graph::verify_rounded(&primitives));
 
-    let sketch = Sketch::new(&primitives, destination, parameters)?;
+    let sketch = Sketch::new(&primitives, &regions, destination, parameters)?;
     let check_program = |pass, program: &Program| check(pass, program, || plan::verify(program, &Extents::of(&sketch)));
     let arrange = |thrift: &Thrift| -> Result<(Program, Vec<Block>)> {
         let mut program = import(&sketch)?;

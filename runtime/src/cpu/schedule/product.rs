@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
-use crate::cpu::kernels::{Arithmetic, Matrices, Method, PANEL_COLUMNS, Roundings, Span};
-use crate::plan::RoundedSum;
+use crate::cpu::kernels::{Arithmetic, Matrices, Method, PANEL_COLUMNS, Roundings, Span, unit};
+use crate::format::UnitSum;
+use crate::plan::Adding;
 use crate::tensor::Strides;
 
 /// A size, and the bytes per index in the left operand, the right one and the output. Then the positions per index
-/// in the draws of the sums, and in those of the products.
+/// in the draws of the sums, and in those of the products; or, on a unit, the bytes per index in the start.
 type Axis = (usize, [isize; 5]);
 
 const NO_AXIS: Axis = (1, [0; 5]);
@@ -37,8 +38,18 @@ pub(crate) struct Product {
     /// The working memory that one piece needs.
     pub scratch_bytes: usize,
     pub batch: Vec<Axis>,
-    pub rounded: Option<Box<Rounded>>,
+    pub order: Order,
 }
+
+/// What holds the terms to their order.
+pub(crate) enum Order {
+    Free,
+    Rounded(Box<Rounded>),
+    /// The span is that of the start, which is the task's operand [`START`].
+    Unit(UnitSum, Span),
+}
+
+pub(crate) const START: usize = 3;
 
 pub(crate) struct Rounded {
     pub roundings: Roundings,
@@ -51,13 +62,17 @@ pub(crate) struct Rounded {
 /// `sides` says which operands each axis moves, for their strides may be 0 on axes that they have.
 pub(super) fn compile(
     mut arithmetic: Arithmetic,
-    rounded: Option<RoundedSum>,
+    adding: Adding,
     domain: &[usize],
     strides: &[Strides],
     sides: [u128; 3],
 ) -> Product {
     let mut spare = (sides.len()..).step_by(2);
-    let draws = rounded.map_or([false; 2], RoundedSum::draws).map(|draws| if draws { spare.next() } else { None });
+    let draws = match adding {
+        Adding::Free => [None; 2],
+        Adding::Rounded(sum) => sum.draws().map(|draws| if draws { spare.next() } else { None }),
+        Adding::Unit(_) => [Some(START), None],
+    };
     let operands = [Some(0), Some(1), Some(2), draws[0], draws[1]];
     let strides_of = |axis: usize| operands.map(|operand| operand.map_or(0, |operand| strides[operand][axis]));
     let merged = |has: [bool; 3]| {
@@ -96,17 +111,23 @@ pub(super) fn compile(
     }
     let (method, count) = (Method::choose(arithmetic, &matrices), batch.iter().map(|axis| axis.0).product());
     let piece = match method {
-        _ if rounded.is_some() => blocked_piece(matrices, count, arithmetic.dtype.size() * ROUNDED_EFFORT),
+        _ if adding != Adding::Free => blocked_piece(matrices, count, arithmetic.dtype.size() * ROUNDED_EFFORT),
         Method::Blocked => blocked_piece(matrices, count, arithmetic.dtype.size()),
         Method::ByRows | Method::ByColumns => [matrices.rows, streamed_columns(matrices, count, method)],
     };
     let largest = Matrices { rows: piece[0], columns: piece[1], ..matrices };
-    let scratch_bytes = if rounded.is_some() { 0 } else { method.scratch_bytes(arithmetic, &largest) };
-    let rounded = rounded.map(|rounded| {
-        let strides = [3, 4].map(|k| [rows, columns, depth].map(|axis| axis.1[k]));
-        Box::new(Rounded { roundings: Roundings::new(rounded, arithmetic.dtype), draws, strides })
-    });
-    Product { arithmetic, method, matrices, swapped, piece, scratch_bytes, batch, rounded }
+    let (order, scratch_bytes) = match adding {
+        Adding::Free => (Order::Free, method.scratch_bytes(arithmetic, &largest)),
+        Adding::Rounded(sum) => {
+            let strides = [3, 4].map(|k| [rows, columns, depth].map(|axis| axis.1[k]));
+            (Order::Rounded(Box::new(Rounded { roundings: Roundings::new(sum, arithmetic.dtype), draws, strides })), 0)
+        }
+        Adding::Unit(mut sum) => {
+            sum.factors.rotate_left(swapped.into());
+            (Order::Unit(sum, span(START, rows, columns)), unit::scratch_bytes(&largest))
+        }
+    };
+    Product { arithmetic, method, matrices, swapped, piece, scratch_bytes, batch, order }
 }
 
 /// The operand that is streamed must be the right one. Failing that, the output's rows should be dense.

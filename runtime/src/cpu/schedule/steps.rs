@@ -19,6 +19,7 @@ pub(super) fn make(program: &mut Program, stored: &[SmallVec<[usize; 1]>]) -> Re
     let (mut steps, wanted) = (Vec::with_capacity(stored.len()), wanted_strides(program));
     for ids in stored {
         let id = ids[0];
+        program.region = program.values[id].region;
         let value = &program.values[id];
         let (op, shape, domain) = (value.op, value.shape.clone(), value.domain.clone());
         let reduced = first_axes(domain.len()) & !first_axes(shape.len());
@@ -111,23 +112,21 @@ impl Program {
 
     fn direct_step(&self, id: usize, folded: AxisSet) -> Step {
         let (value, mut kernel) = (&self.values[id], Kernel::default());
-        let mut draws = Vec::new();
+        let accesses = &mut kernel.terms.accesses;
         for pack in &value.inputs {
             let packed = &self.values[pack.value];
             if let Op::Draw { key } = packed.op {
                 let positions = flat_map(0, &row_major(&packed.shape), &packed.shape).through(&pack.map);
-                draws.push(Access::reading(Place::Counter, positions));
-                draws.push(Access::reading(Place::Key(key), AffineMap::origin(1)));
+                accesses.push(Access::reading(Place::Counter, positions));
+                accesses.push(Access::reading(Place::Key(key), AffineMap::origin(1)));
                 continue;
             }
             let edge = if packed.stored { pack.clone() } else { packed.inputs[0].through(&pack.map) };
-            kernel.terms.accesses.push(Access::reading(Place::Value(edge.value), edge.map));
+            accesses.push(Access::reading(Place::Value(edge.value), edge.map));
         }
-        kernel
-            .terms
-            .accesses
-            .push(Access { writes: true, ..Access::reading(Place::Value(id), identity(&value.shape)) });
-        kernel.terms.accesses.extend(draws);
+        // The result follows the operands, and comes before a product's draws or start.
+        let result = Access { writes: true, ..Access::reading(Place::Value(id), identity(&value.shape)) };
+        accesses.insert(value.inputs.len().min(2), result);
         Step { value: id, domain: value.domain.clone(), folded, kernel, is_kernel: false }
     }
 

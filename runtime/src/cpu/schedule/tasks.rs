@@ -14,7 +14,8 @@ use crate::cpu::kernels::{Arithmetic, Opcode, Sorter};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::plan::Buffer;
-use crate::plan::values::{Op, Program, volume};
+use crate::plan::values::{Adding, Op, Program, volume};
+use crate::site::Region;
 use crate::tensor::{Shape, Strides, reach};
 
 pub(crate) struct Plan {
@@ -53,6 +54,8 @@ pub(crate) struct Task {
     pub domain: Shape,
     pub dtype: DType,
     pub name: &'static str,
+    /// Where its result was written. Graphs that differ only in their regions share a plan.
+    pub region: Region,
     /// Operations per element of the domain.
     pub operations: usize,
     /// Roughly the cycles that it takes.
@@ -158,14 +161,15 @@ fn task(
         .filter(|term| matches!(term.kind, Kind::Call(_) | Kind::Machine(Opcode::Exp | Opcode::Tanh)))
         .count();
     let (name, operations, cycles, work) = match value.op {
-        Op::Product(pairing, rounded) => {
-            let sides = [0, 1, 2].map(|k| step.accesses()[k].map.target_axes());
+        Op::Product(pairing, adding) => {
+            let [left, right] = [0, 1].map(|k| value.inputs[k].map.target_axes());
+            let sides = [left, right, step.accesses()[2].map.target_axes()];
             let name = if pairing.is_product() { "matrix product" } else { "pairwise reduce" };
             let operations = if value.dtype.is_complex() { 8 } else { 2 };
-            let effort = operations * if rounded.is_some() { product::ROUNDED_EFFORT } else { 1 };
+            let effort = operations * if adding == Adding::Free { 1 } else { product::ROUNDED_EFFORT };
             let [left, right] = [0, 1].map(|k| program.values[value.inputs[k].value].dtype);
             let arithmetic = Arithmetic { pairing, dtype: value.dtype, left, right };
-            let product = product::compile(arithmetic, rounded, &domain, &strides, sides);
+            let product = product::compile(arithmetic, adding, &domain, &strides, sides);
             let moved = 0.3 / product.matrices.rows.min(product.matrices.columns).min(product.matrices.depth) as f64;
             (name, operations, moved + (effort * value.dtype.real().size()) as f64 / 256.0, Work::Product(product))
         }
@@ -189,5 +193,14 @@ fn task(
             (name, terms, cycles, Work::Nest(nest::compile(program, step, &domain, &operands, strides)))
         }
     };
-    Task { work, operands, cost: volume(&domain) * cycles, domain, dtype: value.dtype, name, operations }
+    Task {
+        work,
+        operands,
+        cost: volume(&domain) * cycles,
+        domain,
+        dtype: value.dtype,
+        name,
+        region: value.region,
+        operations,
+    }
 }

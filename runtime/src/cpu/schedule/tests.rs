@@ -1,12 +1,10 @@
 //! The printer and the verifier of each form, on small graphs that are built by hand and then broken.
 
-use std::panic::Location;
-
 use super::passes::compile;
 use super::tasks::{Plan, Task, Work};
 use super::{Allocation, Nest, verify};
 use crate::dtype::DType::{self, F32, F64, I64};
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::graph::{
     self, Combine, Context, Draws, Elementwise, Kind, Listing, Node, NodeData, Op, Operation, Update, verify_rounded,
     verify_written,
@@ -33,7 +31,7 @@ fn reduce(combine: Combine, input: &Node, axis: usize) -> Node {
 }
 
 fn written_sum(a: &Node, b: &Node) -> Node {
-    let operation = Operation::new(Kind::Map(Elementwise::Add), F32, Context::here(Location::caller()));
+    let operation = Operation::new(Kind::Map(Elementwise::Add), F32, Context::here(Site::caller()));
     graph::written(operation, [a.clone(), b.clone()].into_iter().collect(), a.levels.clone(), F32).into()
 }
 
@@ -52,7 +50,7 @@ fn assert_rejected(verdict: Result<()>, text: &str) {
 }
 
 fn program_of(root: Node) -> (Program, Extents) {
-    let sketch = Sketch::new(&[root], None, 0).unwrap();
+    let sketch = Sketch::new(&[root], &Default::default(), None, 0).unwrap();
     (import(&sketch).unwrap(), Extents::of(&sketch))
 }
 

@@ -9,6 +9,7 @@ use super::nest::{Loop, Nest, TileSide};
 use super::operand::{Allocation, Operand};
 use super::partials::Accumulator;
 use super::placement::WORD;
+use super::product::{Order, START};
 use super::tasks::{Group, Plan, Task, Work};
 use crate::cpu::kernels::{ACCUMULATOR_BYTES, Function, Slot, Stage};
 use crate::error::{Result, ensure, error};
@@ -110,6 +111,10 @@ impl Verifier<'_> {
                 }
                 if product.swapped {
                     reaches.swap(0, 1);
+                }
+                if let Order::Unit(_, start) = product.order {
+                    let batch = Reach::of_loops(product.batch.iter().map(|(count, strides)| (*count, strides[START])));
+                    reaches.push(batch + Reach::of_loops([(matrices.rows, start.row), (matrices.columns, start.step)]));
                 }
                 // The rest are keys, which are one word each, and positions, which are no memory.
                 reaches.resize_with(task.operands.len(), || Reach::at(0));

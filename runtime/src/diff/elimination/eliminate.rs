@@ -11,7 +11,7 @@ use super::position::Position;
 use super::term::Term;
 use crate::diff::slopes::{Forward, is_flat, kind_of};
 use crate::dim::Dim;
-use crate::error::{Result, ensure};
+use crate::error::{Result, Site, ensure};
 use crate::expr::{Expr, Math, Value, plainly};
 use crate::graph::{Context, Identity, Kind, Node, NodeMap, Op, in_order, rename};
 use crate::rounding::Absorbed;
@@ -74,10 +74,8 @@ fn per_entry(linear: Linear, out_dims: &[Dim], primal_dims: &[Dim]) -> Result<Li
         );
     }
     let new = |own: &Dim| batch.iter().find(|entry| entry.0 == own).map_or(own, |entry| entry.1).clone();
-    let values = linear
-        .values
-        .map(|values| rename(values.into_node()?, new, std::panic::Location::caller()).map(Expr::from))
-        .transpose()?;
+    let values =
+        linear.values.map(|values| rename(values.into_node()?, new, Site::caller()).map(Expr::from)).transpose()?;
     // An axis that is paired with another dim of the batch, or with a positional axis, is 0 off that diagonal.
     let mut diagonals = Vec::new();
     let mut unpaired = |axis: &Dim, dim: Option<&Dim>| {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::panic::Location;
 use std::sync::Arc;
 
 use super::batch::passed_along;
@@ -12,10 +11,11 @@ use crate::compile::{Function, Trace, rebatch};
 use crate::diff::reverse::{Arithmetic, gradient_type};
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::error::{Result, blaming, ensure, error};
+use crate::error::{Result, Site, blaming, ensure, error};
 use crate::expr::{Expr, Math, Structure, settle};
 use crate::formula::borders::with_gathers;
 use crate::graph::{Context, FrameId, Identity, Node, NodeData};
+use crate::precision::Mixed;
 use crate::sparse::SparseTensor;
 use crate::tensor::{Shape, Strides, Tensor};
 
@@ -71,7 +71,7 @@ impl Jacobian {
         inputs: &[&Tensor],
         elimination: Elimination,
     ) -> Result<Self> {
-        let context = Context::here(Location::caller());
+        let context = Context::here(Site::caller());
         blaming(|| {
             let mut trace = Trace::of_variables(function, inputs)?;
             trace.outputs = with_gathers(&trace.outputs)?;
@@ -80,6 +80,9 @@ impl Jacobian {
     }
 
     fn of(trace: &Trace, elimination: &Elimination, context: Context) -> Result<Self> {
+        // The products of slopes are not the user's matrix products.
+        let _scope =
+            context.settings.with_mixed(Mixed { promote: context.settings.promote(), ..Mixed::default() }).enter();
         for (number, dtype) in trace.inputs.iter().map(|input| input.dtype).enumerate() {
             ensure!(
                 !dtype.is_complex(),

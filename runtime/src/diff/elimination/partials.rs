@@ -5,11 +5,12 @@ use std::rc::Rc;
 use super::edge::Vertex;
 use super::position::{Position, Substitution};
 use super::term::Term;
-use crate::diff::slopes::{self, Factor, Forward, Slope, bound, kind_of, probabilities};
+use crate::diff::slopes::{self, Factor, Forward, Slope, kind_of, probabilities};
 use crate::dim::Dim;
 use crate::error::Result;
 use crate::expr::{Affine, Expr, Math, Sequences, Structure, Value};
 use crate::formula::Formula;
+use crate::formula::naming::bound;
 use crate::graph::{Combine, Kind, Node, Op, Statistic};
 use crate::tensor::row_major;
 
@@ -120,7 +121,10 @@ impl Softmax {
 
 /// A dim for each axis of a reduction's operand, which are `kept` but for new ones at `axes`; and those new ones.
 fn reduced(node: &Node, kept: &[Dim], axes: &[usize]) -> Result<(Vec<Dim>, Vec<Dim>)> {
-    let (input, mut kept, mut all) = (&node.inputs[0], kept.iter().cloned(), Vec::new());
+    let (input, mut all) = (&node.inputs[0], Vec::new());
+    // The start of a sum may bring dims of its own.
+    let is_operands = |dim: &&Dim| node.levels.position(dim).is_none() || input.levels.position(dim).is_some();
+    let mut kept = kept.iter().filter(is_operands).cloned();
     for axis in 0..input.levels.rank() {
         all.extend(if axes.contains(&axis) { Some(fresh(input, axis)?) } else { kept.next() });
     }

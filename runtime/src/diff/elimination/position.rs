@@ -1,7 +1,7 @@
 //! Where along an axis a term lands, as a function of dims, and substituting such functions for dims.
 
 use crate::dim::Dim;
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::expr::{Affine, Expr, Item, Structure};
 use crate::graph::rename;
 
@@ -68,7 +68,7 @@ impl<'a> Substitution<'a> {
         // A dim may stand for a shorter run of a longer axis, which is no renaming.
         if replaced.iter().all(|(dim, position)| position.as_dim().is_some_and(|new| new.size() == dim.size())) {
             let new = |dim: &Dim| self.get(dim).and_then(Position::as_dim).unwrap_or(dim).clone();
-            return rename(node.clone(), new, std::panic::Location::caller()).map(Expr::from);
+            return rename(node.clone(), new, Site::caller()).map(Expr::from);
         }
         let (dims, items): (Vec<&Dim>, Vec<Item>) =
             replaced.into_iter().map(|(dim, position)| (dim, Item::of(position.expr()))).unzip();

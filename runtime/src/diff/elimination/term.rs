@@ -6,7 +6,7 @@ use super::position::{Position, Substitution};
 use crate::diff::reverse::Arithmetic;
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::expr::{Expr, Math, Reductions, Structure, plainly};
 use crate::formula::Formula;
 use crate::graph::Context;
@@ -183,7 +183,7 @@ impl Term {
             let index_dims = indices.iter().flat_map(|index| &index.levels.dims);
             let kept: Vec<&Dim> = index_dims.chain(&values.levels.dims).filter(|dim| !gone.contains(dim)).collect();
             let zeros = Expr::from(0).to(values.dtype).expand(kept).expand(&fresh).order(&fresh).into_node()?;
-            let arithmetic = Arithmetic::new(Context::here(std::panic::Location::caller()), values.dtype, false);
+            let arithmetic = Arithmetic::new(Context::here(Site::caller()), values.dtype, false);
             let added = arithmetic.scatter(zeros.levels.clone(), &(&values).into(), &indices);
             Ok::<_, crate::Error>(Expr::from(added.into_node()).at(&fresh))
         };

@@ -4,7 +4,7 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::formula::Formula;
 use crate::graph::{AxisList, Combine, Context, Elementwise, Identity, Inputs, Kind, Node, Operation, only, written};
-use crate::precision::Settings;
+use crate::precision::Policy;
 use crate::tensor::Levels;
 
 /// Writes operations whose results are parts of the gradient of one value.
@@ -15,10 +15,12 @@ pub(crate) struct Arithmetic {
     pub dtype: DType,
     /// Whether the value is inside an operation, so that its gradient is not rounded.
     pub is_inner: bool,
+    /// Whether that value is a factor of a matrix product, so that its gradient is one too.
+    pub is_factor: bool,
 }
 
 /// The type of the gradient of a value of `dtype`: the same, unless the chop needs more than `F32` has.
-pub(crate) fn gradient_type(dtype: DType, settings: &Settings) -> DType {
+pub(crate) fn gradient_type(dtype: DType, settings: &Policy) -> DType {
     settings.chop().filter(|_| !dtype.is_half()).map_or(dtype, |chop| chop.format().held_by(dtype))
 }
 
@@ -42,7 +44,7 @@ pub(super) fn as_moved(moved: Formula, source: &Formula) -> Formula {
 
 impl Arithmetic {
     pub fn new(context: Context, value_type: DType, is_inner: bool) -> Self {
-        Self { context, dtype: gradient_type(value_type, &context.settings), is_inner }
+        Self { context, dtype: gradient_type(value_type, &context.settings), is_inner, is_factor: false }
     }
 
     fn write(&self, kind: Kind, axes: AxisList, inputs: Inputs, levels: Levels) -> Formula {
@@ -58,11 +60,25 @@ impl Arithmetic {
     }
 
     pub fn map(&self, op: Elementwise, operands: &[&Formula]) -> Formula {
+        self.elementwise(Kind::Map(op), operands)
+    }
+
+    /// The sum over `dims` of a gradient times the other factor of a matrix product.
+    pub fn matrix_product(&self, gradient: &Formula, other: &Formula, dims: &[Dim]) -> Formula {
+        let dims = if dims.is_empty() { &[Dim::fresh(1)] } else { dims };
+        let [gradient, other] = [gradient, other].map(|factor| factor.expand(dims));
+        let is_complex = gradient.dtype.is_complex() || other.dtype.is_complex();
+        let own = Self { dtype: if is_complex { self.dtype.complex() } else { self.dtype }, ..*self };
+        let pair = Self { is_inner: false, ..own };
+        own.sum(pair.elementwise(Kind::factors(&gradient.levels, &other.levels), &[&gradient, &other]), dims)
+    }
+
+    fn elementwise(&self, kind: Kind, operands: &[&Formula]) -> Formula {
         let mut levels = Levels::default();
         for dim in operands.iter().flat_map(|operand| &operand.levels.dims) {
             levels.include(dim);
         }
-        self.write(Kind::Map(op), AxisList::new(), operands.iter().map(|operand| operand.node()).collect(), levels)
+        self.write(kind, AxisList::new(), operands.iter().map(|operand| operand.node()).collect(), levels)
     }
 
     pub fn sum(&self, values: Formula, dims: &[Dim]) -> Formula {

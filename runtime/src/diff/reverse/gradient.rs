@@ -26,17 +26,6 @@ pub(super) fn both(a: Option<Formula>, b: Option<Formula>) -> Option<Formula> {
     a.into_iter().chain(b).reduce(|a, b| a & b)
 }
 
-/// `values` over `levels`, where each of their dims is the axis that `place` gives.
-pub(super) fn placed(values: &Formula, levels: Levels, place: impl Fn(&Dim) -> Option<usize>) -> Formula {
-    let mut map = AffineMap::origin(values.levels.rank());
-    for (source, dim) in values.levels.dims.iter().enumerate() {
-        if let Some(target) = place(dim) {
-            map.link(source, target, 1);
-        }
-    }
-    values.viewed(map, levels)
-}
-
 fn covers(own: &Formula, other: &Formula) -> bool {
     other.levels.dims.iter().all(|dim| own.has(dim))
 }
@@ -112,6 +101,9 @@ impl Gradient {
 }
 
 fn product(values: &Formula, factor: &Factor, summed: &[Dim], arithmetic: Arithmetic) -> Formula {
+    if let (Factor::Times(other), true) = (factor, arithmetic.is_factor) {
+        return arithmetic.finish(arithmetic.matrix_product(values, other, summed));
+    }
     let lacking = |dim: &&Dim| !factor.formula().is_some_and(|factor| factor.has(dim));
     let values = values.expand(&summed.iter().filter(lacking).cloned().collect::<Vec<_>>());
     let is_complex = values.dtype.is_complex() || factor.formula().is_some_and(|factor| factor.dtype.is_complex());
@@ -140,7 +132,8 @@ fn masked_product(
         return only_where(mask, &product(values, factor, summed, arithmetic));
     }
     let is_contraction = matches!(factor, Factor::Times(_)) && !covers(values, slope) && !covers(slope, mask);
-    if !is_contraction {
+    // Zeros in the place of a factor's entries would change its scales.
+    if !is_contraction && !arithmetic.is_factor {
         let neutral = if matches!(factor, Factor::Over(_)) { 1 } else { 0 };
         return product(values, &factor.clone().map(|slope| mask.select(slope, neutral)), summed, arithmetic);
     }

@@ -1,46 +1,26 @@
 //! Gradients back through what only moves values: reshapes, gathers and scatters.
 
 use super::arithmetic::Arithmetic;
-use super::gradient::{Gradient, placed};
-use crate::diff::slopes::{Slope, bound};
+use super::gradient::Gradient;
+use crate::diff::slopes::Slope;
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::Formula;
+use crate::formula::naming::{bound, regrouped, with_named, with_trailing};
 use crate::graph::{self, Node};
-use crate::tensor::{AffineMap, Levels};
+use crate::tensor::Levels;
 
 /// The sum over dims that a value was repeated along.
 pub(super) fn summed(gradient: Gradient, dims: &[Dim], axes: Vec<Dim>, arithmetic: Arithmetic) -> Gradient {
-    let dims: Vec<Dim> = dims.iter().filter(|dim| dim.len() > 1 || gradient.has(dim)).cloned().collect();
-    gradient.through(Slope::default(), &dims, axes, arithmetic)
-}
-
-/// `values`, with the entries along `old` laid along `new` in row-major order.
-pub(super) fn regrouped(values: &Formula, old: &[Dim], new: &[Dim]) -> Formula {
-    if !old.iter().any(|dim| values.has(dim)) {
-        return values.clone();
-    }
-    if let ([old], [new]) = (old, new) {
-        return values.reindexed(old, new, 0, 1);
-    }
-    let trailing = with_trailing(values, old);
-    let levels = Levels { dims: trailing.levels.dims.clone(), shape: new.iter().map(Dim::len).collect() };
-    let reshaped = graph::NodeData::moving(graph::Op::Reshape, &trailing, levels);
-    with_named(&Node::from(reshaped).into(), new)
-}
-
-/// `values`, with `dims` as their positional axes.
-fn with_trailing(values: &Formula, dims: &[Dim]) -> Formula {
-    let others: Vec<Dim> = values.levels.dims.iter().filter(|dim| !dims.contains(dim)).cloned().collect();
-    let levels = Levels::new(&others, &dims.iter().map(Dim::len).collect::<Vec<_>>());
-    placed(values, levels, |dim| others.iter().chain(dims).position(|own| own == dim))
-}
-
-/// `values`, with their positional axes bound to `dims`.
-fn with_named(values: &Formula, dims: &[Dim]) -> Formula {
-    let levels = Levels { dims: values.levels.dims.iter().chain(dims).cloned().collect(), ..Levels::default() };
-    values.viewed(AffineMap::from_axes(0..levels.rank()), levels)
+    // An axis of one entry repeats nothing, so it is no sum for `accumulate` to round.
+    let (single, dims): (Vec<Dim>, Vec<Dim>) = dims.iter().cloned().partition(|dim| dim.len() == 1);
+    let dims: Vec<Dim> = dims.into_iter().filter(|dim| dim.len() > 1 || gradient.has(dim)).collect();
+    let taken = |values: &Formula| {
+        let own: Vec<Dim> = single.iter().filter(|dim| values.has(dim)).cloned().collect();
+        if own.is_empty() { values.clone() } else { values.first_along(&own) }
+    };
+    gradient.moved(taken).through(Slope::default(), &dims, axes, arithmetic)
 }
 
 pub(super) fn reshape(mut gradient: Gradient, source: &Levels, batch: &[Dim]) -> Gradient {

@@ -5,13 +5,12 @@ use super::gradient::Gradient;
 use super::moves::{self, matched};
 use super::pieces::Piece;
 use super::views;
-use crate::diff::slopes::{
-    self, Forward, Slope, bound, earlier_product, kind_of, near_one, probabilities, squared_length,
-};
+use crate::diff::slopes::{self, Forward, Slope, earlier_product, kind_of, near_one, probabilities, squared_length};
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::formula::Formula;
+use crate::formula::naming::{bound, regrouped};
 use crate::graph::{Combine, Elementwise, Kind, Op, Statistic};
 
 /// One edge of the graph, which a gradient goes back along.
@@ -179,7 +178,7 @@ fn recurrence(factors: &Formula, terms: &Formula, dim: &Dim) -> Formula {
         (values.expand(std::slice::from_ref(&evens)).expand(std::slice::from_ref(&own)), own)
     });
     let woven = Dim::fresh(2 * evens.len());
-    moves::regrouped(&Formula::joined(&[even, odd], &side), &[evens, side], std::slice::from_ref(&woven))
+    regrouped(&Formula::joined(&[even, odd], &side), &[evens, side], std::slice::from_ref(&woven))
         .reindexed(&woven, dim, 0, 1)
 }
 

@@ -1,14 +1,15 @@
 //! One sweep from a value back to its variables, which gives gradients; and two, which give a tangent.
 
 use super::arithmetic::Arithmetic;
-use super::gradient::{Gradient, placed};
+use super::gradient::Gradient;
 use super::pieces::{Piece, Pieces};
 use super::rules::Rule;
-use crate::diff::slopes::{Forward, bound, is_flat};
+use crate::diff::slopes::{Forward, is_flat};
 use crate::dim::Dim;
 use crate::error::{Result, ensure};
 use crate::expr::{cast, settle};
 use crate::formula::Formula;
+use crate::formula::naming::{bound, placed};
 use crate::graph::{Context, Hook, Identity, Node, NodeMap, Op, broadcast, in_order};
 use crate::rounding::Absorbed;
 use crate::tensor::Levels;
@@ -154,7 +155,7 @@ impl Sweep<'_> {
             let forward = Forward::new(node, &absorbed, self.context);
             for (position, input) in node.inputs.iter().enumerate().filter(|&(position, _)| !is_flat(node, position)) {
                 let Some(slot) = active.get_mut(&input.id()) else { continue };
-                let arithmetic = Arithmetic::new(forward.context, input.dtype, input.is_inner);
+                let arithmetic = self.arithmetic(&forward, position);
                 slot.push(Rule { forward: &forward, position, arithmetic, batch: self.batch }.apply(gradient.clone())?);
                 if slot.len() > 1 {
                     contexts.insert(input.id(), forward.context);
@@ -162,6 +163,19 @@ impl Sweep<'_> {
             }
         }
         Ok(variables.iter().map(|variable| found[&variable.id()].clone()).collect())
+    }
+
+    /// That of the gradient of an input. A matrix product has its own settings for those of its factors.
+    fn arithmetic(&self, forward: &Forward, position: usize) -> Arithmetic {
+        let (input, mut context) = (&forward.node.inputs[position], forward.context);
+        let factors = forward.node.written().filter(|_| forward.node.is_factors());
+        if let Some(own) = factors.map(|operation| &operation.context.settings) {
+            context.settings = match self.purpose {
+                Purpose::Gradient => context.settings.for_backward_product(own, 1 - position),
+                _ => context.settings.for_tangent_product(own, 1 - position),
+            };
+        }
+        Arithmetic { is_factor: factors.is_some(), ..Arithmetic::new(context, input.dtype, input.is_inner) }
     }
 
     /// The function sees the gradient over the value's own levels.

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use super::arithmetic::Arithmetic;
 use super::gradient::{Gradient, both};
-use super::moves::{regrouped, scatter, summed};
+use super::moves::{scatter, summed};
 use super::pieces::Piece;
 use super::windows::{self, Window};
 use crate::dim::Dim;
 use crate::error::Result;
 use crate::formula::Formula;
 use crate::formula::borders::{index_along, place_within};
+use crate::formula::naming::regrouped;
 use crate::graph::{Border, bounds_of};
 use crate::tensor::{AffineMap, Levels};
 

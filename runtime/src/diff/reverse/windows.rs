@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use super::arithmetic::Arithmetic;
 use super::gradient::Gradient;
-use super::moves::regrouped;
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::formula::Formula;
 use crate::formula::borders::Substitution;
+use crate::formula::naming::regrouped;
 use crate::graph::{Border, Combine, Elementwise, Identity, Kind, Node, Op};
 use crate::rounding::is_plain;
 

@@ -77,6 +77,7 @@ pub(crate) fn elementwise(forward: &Forward, kind: Kind, position: usize) -> Slo
     let x = |position: usize| forward.operand(position);
     match kind {
         Kind::Map(op) => of_map(forward, op, position),
+        Kind::Factors { .. } => Slope::times(x(1 - position)),
         Kind::Square => Slope::times(x(0) * 2),
         Kind::Power(exponent) => {
             // The exponent comes in first, while the power still has the digits that it may lose by underflow.

@@ -2,11 +2,9 @@
 
 use std::cell::OnceCell;
 
-use crate::dim::Dim;
 use crate::formula::Formula;
 use crate::graph::{AxisList, Combine, Context, Elementwise, Fold, Identity, Kind, Node, Op};
 use crate::rounding::{self, Absorbed};
-use crate::tensor::{AffineMap, Levels};
 
 /// An operation whose derivative is being written.
 pub(crate) struct Forward<'a> {
@@ -101,13 +99,4 @@ pub(crate) fn is_flat(node: &Node, position: usize) -> bool {
         Some(Kind::Map(CopySign)) => position == 1,
         _ => false,
     }
-}
-
-/// `values`, which broadcast to `levels`, over the dims that name the axes of those.
-pub(crate) fn bound(values: &Formula, levels: &Levels, names: &[Dim]) -> Formula {
-    let (mut own, mut map) = (Levels::default(), AffineMap::origin(values.levels.rank()));
-    for link in values.levels.matched_to(levels).links {
-        map.link(link.source.into(), own.include(&names[usize::from(link.target)]), 1);
-    }
-    if own == values.levels { values.clone() } else { values.viewed(map, own) }
 }

@@ -5,5 +5,5 @@ mod forward;
 mod reductions;
 
 pub(super) use elementwise::{Factor, Slope, elementwise, near_one, squared_length};
-pub(super) use forward::{Forward, bound, is_flat, kind_of};
+pub(super) use forward::{Forward, is_flat, kind_of};
 pub(super) use reductions::{earlier_product, probabilities, reduction};

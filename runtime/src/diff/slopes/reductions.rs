@@ -1,9 +1,10 @@
 //! The slopes of operations along dims. Nothing in them overflows or underflows on the way.
 
 use super::elementwise::Slope;
-use super::forward::{Forward, bound};
+use super::forward::Forward;
 use crate::dim::Dim;
 use crate::formula::Formula;
+use crate::formula::naming::bound;
 use crate::formula::statistics::{count, degrees_of_freedom, finite_shift, norm_sqr, scale};
 use crate::graph::{Combine, Kind, Statistic};
 

@@ -92,7 +92,7 @@ pub fn stack(parts: impl Parts, into: impl Axes) -> Expr {
 
 #[track_caller]
 fn join(parts: PartList, into: &Named, is_new: bool) -> Expr {
-    let site = std::panic::Location::caller();
+    let site = Site::caller();
     Expr::of(blaming(|| {
         ensure!(!parts.is_empty(), Invalid, "there is nothing to join");
         let nodes = parts.iter().map(|part| part.0.node()).collect::<Result<Inputs>>()?;

@@ -6,8 +6,8 @@ use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::expr::axes::{Axes, Named};
-use crate::expr::nodes::Arithmetic;
 use crate::expr::nodes::types::cast;
+use crate::expr::nodes::{Arithmetic, sum};
 use crate::expr::operands::{Expr, IntoExpr, Value, plainly};
 use crate::graph::{AxisList, Combine, Context, Elementwise, Inputs, Kind, Node, NodeData, Op, Rule, Statistic, only};
 
@@ -24,7 +24,21 @@ pub trait Reductions: Value {
     /// The sum. That of a product is one contraction, in the cheapest order.
     #[track_caller]
     fn sum(&self, axes: impl Axes) -> Expr {
-        reduced(Kind::Reduce(Combine::Sum), self.expr(), &Named::of(&axes))
+        summed([self.expr()], &Named::of(&axes))
+    }
+
+    /// The sum, with an accumulator that begins at `start`. That shows under `accumulate` and `unit`.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// let ones = Tensor::ones(4)?;
+    /// assert_eq!(ones.sum_from(2048, 0).eval()?.item::<f32>()?, 2052.0);
+    /// assert_eq!(prec!(accumulate = fp16 => ones.sum_from(2048, 0)).eval()?.item::<f32>()?, 2048.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    fn sum_from(&self, start: impl IntoExpr, axes: impl Axes) -> Expr {
+        summed([self.expr(), start.into_expr()], &Named::of(&axes))
     }
 
     /// The product.
@@ -113,6 +127,15 @@ pub trait Reductions: Value {
 }
 
 impl<T: Value> Reductions for T {}
+
+/// The operands are the values, and any start.
+#[track_caller]
+fn summed<const N: usize>(operands: [Expr; N], axes: &Named) -> Expr {
+    Expr::build(operands, |operands, site| {
+        let axes = axes.resolve(&operands[0].levels)?;
+        sum(operands, axes, Context::here(site))
+    })
+}
 
 #[track_caller]
 fn reduced(kind: Kind, values: Expr, axes: &Named) -> Expr {

@@ -1,16 +1,16 @@
 //! Quantizing: cutting an axis into blocks, and the scales that go with them.
 
-use super::join::cat;
 use super::math::Math;
 use super::reduce::require_real;
 use super::structure::{Structure, along, along_one};
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::error::{Result, Site, ensure};
+use crate::error::{Result, Site};
 use crate::expr::axes::Named;
 use crate::expr::nodes::types::settled_type;
 use crate::expr::operands::{Expr, IntoExpr};
 use crate::format::{Scaled, Scheme};
+use crate::formula::{Cut, Formula};
 use crate::graph::{AxisList, Context, Inputs, Kind, Node, Operation, ScalePart, only, written};
 use crate::tensor::{Levels, joined};
 
@@ -42,10 +42,7 @@ fn result_type(values: &Node) -> DType {
 /// `values`, checked, as floats that carry no chop.
 fn prepare(values: &Node, format: Scaled) -> Result<Node> {
     require_real(values, "quantize")?;
-    ensure!(format.block != Some(0), Invalid, "a block needs at least one value");
-    if let Scheme::Symmetric(bits) | Scheme::Affine(bits) = format.scheme {
-        ensure!((2..=32).contains(&bits), Invalid, "an integer format needs 2 to 32 bits, not {bits}");
-    }
+    format.check()?;
     let dtype = if values.dtype.is_discrete() { DType::F64 } else { values.dtype };
     Expr::from(values.clone()).to(dtype).unchopped().into_node()
 }
@@ -53,7 +50,7 @@ fn prepare(values: &Node, format: Scaled) -> Result<Node> {
 /// The axes that one scale spans, and then the others that a tensor scale does.
 fn spanned_axes(x: &Node, format: Scaled, dims: &[Dim]) -> Result<AxisList> {
     let mut axes = Named::of(dims).resolve(&x.levels)?;
-    if format.scheme == (Scheme::Nvfp4 { two_level: true }) {
+    if format.has_tensor_scale() {
         let others: AxisList = (0..x.levels.rank()).filter(|axis| !axes.contains(axis)).collect();
         axes.extend(others);
     }
@@ -71,18 +68,12 @@ fn in_blocks(
     let values = prepare(&values, format)?;
     let Some(block) = format.block else { return along(values, axes, site, |x, dims| job(&x, dims, None)) };
     along_one(values, axes, site, |x, dim| {
-        let len = dim.resolve()?;
-        let (blocks, within) = (Dim::new("block"), Dim::sized("within", block.min(len).max(1)));
-        let (padding, padded) =
-            (Dim::sized("padding", len.next_multiple_of(within.resolve()?) - len), Dim::new("padded"));
-        let split = match padding.size() {
-            Some(0) => x.split(dim, (&blocks, &within)),
-            _ => {
-                cat(((x, dim), (Expr::from(0).expand(&padding), &padding)), &padded).split(&padded, (&blocks, &within))
-            }
-        };
-        let result = job(&split, std::slice::from_ref(&within), Some(&blocks))?;
-        Ok(if result.dims()?.contains(&within) { result.index((&blocks, &within), ..len).at(dim) } else { result })
+        let x = x.into_node()?;
+        x.levels.sizes()?;
+        let cut = Cut::covering(dim, block);
+        let split = cut.split(&x.into()).into_node().into();
+        let result = Formula::from(job(&split, std::slice::from_ref(&cut.within), Some(&cut.blocks))?.into_node()?);
+        Ok(if result.has(&cut.within) { cut.merged(&result, &[]) } else { result }.into_node().into())
     })
 }
 
@@ -122,7 +113,7 @@ pub(super) fn quantize(values: Expr, format: Scaled, axes: &Named, given: Option
 #[track_caller]
 pub(super) fn scales(values: Expr, format: Scaled, axes: &Named) -> Scales {
     let [scale, zero_point, tensor_scale] = [ScalePart::Scale, ScalePart::ZeroPoint, ScalePart::TensorScale];
-    let site = std::panic::Location::caller();
+    let site = Site::caller();
     let built = |part| Expr::of(values.node().and_then(|values| scale_part(values, format, axes, part, site)));
     Scales { scale: built(scale), zero_point: built(zero_point), tensor_scale: built(tensor_scale) }
 }

@@ -1,10 +1,8 @@
 //! Computing the values of one node.
 
-use std::panic::Location;
-
 use super::types::{cast, settled_type};
 use crate::cpu;
-use crate::error::{Result, error};
+use crate::error::{Result, Site, error};
 use crate::graph::{Context, FrameId, Leaf, Node, Op, Owner};
 use crate::tensor::Tensor;
 
@@ -14,7 +12,7 @@ pub(crate) fn settle(node: Node) -> Node {
     if node.weak.is_none() {
         return node;
     }
-    cast(&node, settled_type(&node), Context::here(Location::caller()).plain())
+    cast(&node, settled_type(&node), Context::here(Site::caller()).plain())
 }
 
 /// Whether `node` is a small view of a tensor that is being written, which would copy the whole if they shared it.

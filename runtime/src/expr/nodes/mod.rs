@@ -7,9 +7,11 @@ mod evaluate;
 pub(super) mod index;
 pub(super) mod item;
 mod order;
+mod sum;
 pub(super) mod types;
 
 pub(crate) use affine::Affine;
 pub(super) use arithmetic::Arithmetic;
 pub(crate) use evaluate::{as_view, evaluate, materialize, settle, would_hinder_writes};
 pub(super) use order::order;
+pub(super) use sum::sum;

@@ -5,7 +5,7 @@ use crate::dtype::DType;
 use crate::error::Site;
 use crate::format::{Chop, Format};
 use crate::graph::{Check, Context, Elementwise, Inputs, Kind, Node, NodeData, Op, Operation, only, written};
-use crate::precision::Settings;
+use crate::precision::Policy;
 use crate::tensor::Levels;
 
 /// A weak node with no inputs.
@@ -60,7 +60,7 @@ pub(crate) fn settled_type(node: &Node) -> DType {
 
 /// The type that holds all of `operands`, and whether it is weak.
 #[inline]
-pub(crate) fn common_type(operands: &[Node], settings: &Settings) -> (DType, bool) {
+pub(crate) fn common_type(operands: &[Node], settings: &Policy) -> (DType, bool) {
     let widest = |weak: bool| {
         operands.iter().filter(|node| node.weak.is_some() == weak).map(|node| node.dtype).reduce(DType::promote)
     };

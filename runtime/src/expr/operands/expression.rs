@@ -1,7 +1,6 @@
 //! An expression: a node, or the first error that was met while it was built.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::Arc;
 
 use crate::dim::Dim;
@@ -13,7 +12,7 @@ use crate::expr::nodes::item::{Item, ItemKind};
 use crate::expr::nodes::types::settled_type;
 use crate::expr::nodes::{evaluate, order};
 use crate::graph::{Identity, Inputs, Node};
-use crate::precision::Settings;
+use crate::precision::Policy;
 use crate::tensor::Tensor;
 
 /// Values that are not computed yet. Operators and methods build one, and [`eval`](Self::eval) runs it.
@@ -94,7 +93,7 @@ impl Expr {
     #[track_caller]
     #[inline]
     pub(crate) fn build<const N: usize>(operands: [Expr; N], build: impl FnOnce(Inputs, Site) -> Result<Node>) -> Self {
-        let site = Location::caller();
+        let site = Site::caller();
         let mut nodes = Inputs::new();
         for operand in operands {
             match operand.into_node() {
@@ -109,7 +108,7 @@ impl Expr {
     #[track_caller]
     #[inline]
     pub(crate) fn then(self, build: impl FnOnce(Node, Site) -> Result<Node>) -> Self {
-        let site = Location::caller();
+        let site = Site::caller();
         Self::of(self.into_node().and_then(|node| build(node, site).map_err(|error| error.at(site))))
     }
 
@@ -143,14 +142,14 @@ impl Expr {
         if !axes.0.iter().any(is_unsized) {
             return self.then(|node, site| order(node, &axes, site));
         }
-        let site = Location::caller();
+        let site = Site::caller();
         Self(self.into_node().map_or_else(State::Failed, |node| State::Ordering((node, axes, site).into())))
     }
 }
 
 /// Runs `job` with no chop and no accumulation format, and rounding to nearest.
 pub(crate) fn plainly<T>(job: impl FnOnce() -> T) -> T {
-    let _scope = Settings::current().plain().enter();
+    let _scope = Policy::current().plain().enter();
     job()
 }
 

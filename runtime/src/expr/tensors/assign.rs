@@ -1,7 +1,5 @@
 //! Assignment. All that can fail happens before the first write.
 
-use std::panic::Location;
-
 use super::checks::without_passing_checks;
 use super::compact::{Compact, compacted};
 use crate::dim::Dim;
@@ -19,7 +17,7 @@ use crate::graph::{
     AxisList, Check, Context, Draws, Elementwise, FrameId, Inputs, Kind, Node, NodeData, Op, Update, broadcast,
     carried_chop, gather, rewrite, view, visit,
 };
-use crate::precision::{Precision, Settings};
+use crate::precision::{Policy, Precision};
 use crate::tensor::{AffineMap, Levels, is_one_to_one, joined};
 use crate::{cpu, rounding};
 
@@ -54,9 +52,9 @@ pub struct Assignment {
 impl Assignment {
     #[track_caller]
     pub fn new(chain: Chain, operator: Assign, value: Expr) -> Self {
-        let may_round = operator != Assign::Set || Settings::current().rounding() != Rounding::NearestEven;
+        let may_round = operator != Assign::Set || Policy::current().rounding() != Rounding::NearestEven;
         let precision = may_round.then(Precision::for_operation);
-        Self { chain, operator, value, precision, site: Location::caller() }
+        Self { chain, operator, value, precision, site: Site::caller() }
     }
 
     /// Computes all that the assignment reads, so that it holds no borrow of its target, nor a share of it.

@@ -2,7 +2,7 @@
 
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::error::{Result, blaming, ensure};
+use crate::error::{Result, Site, blaming, ensure};
 use crate::expr::methods::{Math, Roundings, Sequences, Structure, complex, polar, stack};
 use crate::expr::nodes::materialize;
 use crate::expr::nodes::types::{cast, checked};
@@ -16,7 +16,7 @@ use crate::tensor::{IntoShape, Levels, Tensor, vec_with_capacity};
 /// Evaluates a formula, which no chop rounds, as `dtype` over `shape`.
 #[track_caller]
 pub(super) fn make(dtype: DType, shape: &[usize], formula: impl FnOnce() -> Result<Expr>) -> Result<Tensor> {
-    let site = std::panic::Location::caller();
+    let site = Site::caller();
     let made = plainly(|| {
         check_rank(shape.len())?;
         element_count(shape)?;

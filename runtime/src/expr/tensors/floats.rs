@@ -1,7 +1,7 @@
 //! Rounding plain floats.
 
 use crate::dtype::{DType, Float};
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::expr::methods::rounded;
 use crate::expr::nodes::types::cast;
 use crate::expr::operands::Frame;
@@ -27,7 +27,7 @@ impl Chop {
 }
 
 fn round_in_place(chop: Chop, address: isize, len: usize, dtype: DType) -> Result<()> {
-    let (frame, site) = (Frame::new(), std::panic::Location::caller());
+    let (frame, site) = (Frame::new(), Site::caller());
     let old = frame.leaf(address, crate::tensor::Levels::positional(&[len]), [1].into_iter().collect(), dtype)?;
     let new = cast(&rounded(old, chop, site), dtype, Context::here(site));
     // SAFETY: the caller holds `&mut` to the slice, and each element is read only where it is written.

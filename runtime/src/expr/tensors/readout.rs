@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 
 use crate::cpu;
 use crate::dtype::{DType, Element};
-use crate::error::{Result, blaming, ensure, error};
+use crate::error::{Result, Site, blaming, ensure, error};
 use crate::expr::nodes::materialize;
 use crate::expr::nodes::types::cast;
 use crate::expr::operands::Value;
@@ -48,7 +48,7 @@ impl Tensor {
             };
             return Ok(());
         }
-        let converted = cast(&self.expr().into_node()?, dtype, Context::here(std::panic::Location::caller()).plain());
+        let converted = cast(&self.expr().into_node()?, dtype, Context::here(Site::caller()).plain());
         // SAFETY: the caller vouches for the address, which is apart from the tensor.
         unsafe { cpu::evaluate_into(&converted, address, &row_major(self.shape()), &[]) }
     }

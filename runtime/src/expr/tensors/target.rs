@@ -1,13 +1,12 @@
 //! What can be assigned to: tensors, ndarray arrays and views, and slices.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use ndarray::{ArrayRef, ArrayViewMut1, Dimension};
 
 use super::assign::{Assign, Assignment, Chain, follow};
 use crate::dtype::{DType, Element};
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::expr::nodes::item::Item;
 use crate::expr::operands::{Frame, IntoExpr, Items};
 use crate::tensor::{Levels, Strides, Tensor, is_one_to_one};
@@ -23,7 +22,7 @@ pub trait Target {
 
 fn size_dims(shape: &[usize], chain: &[Vec<Item>]) {
     let leaf = Frame::new().leaf(0, Levels::positional(shape), Strides::from_elem(0, shape.len()), DType::Bool);
-    let _ = leaf.and_then(|leaf| follow(leaf, chain, Location::caller()));
+    let _ = leaf.and_then(|leaf| follow(leaf, chain, Site::caller()));
 }
 
 impl Target for Tensor {

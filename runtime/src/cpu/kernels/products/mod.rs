@@ -13,5 +13,6 @@ mod bf16;
 mod blocked;
 pub(super) mod rounded;
 mod skinny;
+pub(crate) mod unit;
 
 pub(super) mod multiply;

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::flow::{Flow, values_read};
 use crate::cpu::schedule::step::Step;
 use crate::graph::{Combine, Fold};
-use crate::plan::values::{Op, Program};
+use crate::plan::values::{Adding, Op, Program};
 use crate::tensor::{AffineMap, Shape};
 
 /// One axis of a group.
@@ -31,9 +31,9 @@ fn sums_freely(program: &Program, step: &Step, axis: usize) -> bool {
     let is_sum = match value.op {
         Op::Reduce { fold, .. } => fold == Fold::Free(Combine::Sum),
         // Its summed axes must still run together as one.
-        Op::Product(pairing, rounded) => {
+        Op::Product(pairing, adding) => {
             let is_slowest = step.domain[value.shape.len()..axis].iter().all(|&size| size == 1);
-            pairing.combine == Combine::Sum && rounded.is_none() && is_slowest
+            pairing.combine == Combine::Sum && adding == Adding::Free && is_slowest
         }
         _ => false,
     };
