@@ -14,7 +14,7 @@ use dimprec::prelude::*;
 use programs::{Inputs, Program};
 use report::Row;
 
-const FORMATS: [&str; 18] = [
+const FORMATS: [&str; 24] = [
     "fp64",
     "fp32",
     "tf32",
@@ -33,6 +33,12 @@ const FORMATS: [&str; 18] = [
     "float(11,30)",
     "fixed(8,8)",
     "fixed(4,20)",
+    "binary8p4se",
+    "binary8p3ue",
+    "posit(8,2)",
+    "posit(16,2)",
+    "e8m0",
+    "codebook(-1,-0.5,-0.25,0,0.125,0.375,0.625,1,1.5,2,3,5,8,12,20,40)",
 ];
 const MODES: [&str; 10] = [
     "nearest_even",

@@ -15,6 +15,8 @@ table!(
     rounded_accumulation,
     round_mxfp4,
     round_upward,
+    round_p3109,
+    round_posit,
     directed_horner,
     bf16_chain
 );
@@ -39,6 +41,14 @@ fn round_e4m3() -> Result<Workload> {
 
 fn round_custom() -> Result<Workload> {
     rounding(F64, Format::float(6, 13)?.into())
+}
+
+fn round_p3109() -> Result<Workload> {
+    rounding(F32, "binary8p4se".parse()?)
+}
+
+fn round_posit() -> Result<Workload> {
+    rounding(F32, "posit(8, 2)".parse()?)
 }
 
 fn round_upward() -> Result<Workload> {

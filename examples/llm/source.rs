@@ -1,8 +1,9 @@
 //! Where the model's files come from: a folder, or the Hugging Face hub.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use dimprec::{DType, Tensor};
+use dimprec::{Archive, DType};
 use dimprec_examples::Outcome;
 use serde_json::Value;
 
@@ -41,9 +42,30 @@ impl Source<'_> {
 
     pub fn model(&self, dtype: DType) -> Outcome<Model> {
         let config = Config::new(&read_json(&self.file("config.json")?)?)?;
-        let tensors = Tensor::load_all(self.file("model.safetensors")?)?;
-        let weights = weights::load(&config, dtype, |name| tensors.get(name).cloned().map(Ok))?;
+        let whole = self.file("model.safetensors").and_then(|path| Ok(Archive::open(path)?));
+        let archive = match whole {
+            Ok(archive) => archive,
+            Err(cause) => self.shards().ok_or(cause)??,
+        };
+        let weights = weights::load(&config, dtype, |name| archive.contains(name).then(|| archive.dequantized(name)))?;
         Ok(Model { config, weights })
+    }
+
+    /// The weights, if they have an index of shards.
+    fn shards(&self) -> Option<Outcome<Archive>> {
+        let path = self.file("model.safetensors.index.json").ok().filter(|path| path.exists())?;
+        let fetch = || {
+            let index = read_json(&path)?;
+            let files = index["weight_map"].as_object().into_iter().flatten().filter_map(|entry| entry.1.as_str());
+            for file in BTreeSet::from_iter(files) {
+                if Path::new(file).file_name().is_none_or(|name| name != file) {
+                    return Err(format!("the shard {file:?} does not lie beside its index").into());
+                }
+                self.file(file)?;
+            }
+            Ok(Archive::open(&path)?)
+        };
+        Some(fetch())
     }
 
     pub fn encode(&self, text: &str) -> Outcome<Vec<i64>> {

@@ -27,7 +27,7 @@ const METHODS: &[(&str, &[Parameter])] = &[
     ("floor ceil round trunc is_nan is_finite re im conj arg norm_sqr frozen unchopped variable", &[]),
     ("div_floor pow maximum minimum atan2 hypot matmul lt le gt ge eq ne gradient", &[Operand]),
     ("mul_add clamp select tangent", &[Operand, Operand]),
-    ("to round_to chopped reshape gradients on_backward", &[Rust]),
+    ("to round_to encode decode chopped reshape gradients on_backward", &[Rust]),
     ("transpose", &[Rust, Rust]),
     ("as_strided", &[Rust, Rust, Rust]),
     ("order permute sum prod mean max min argmax argmin any all norm logsumexp", &[Removed]),

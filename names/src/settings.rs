@@ -1,7 +1,7 @@
 //! The keys, and the value that each takes.
 
 use crate::Result;
-use crate::formats::{Chop, Format, Quantizer, probability};
+use crate::formats::{Chop, Format, Quantizer, probability, random_bits};
 use crate::tables::{DTYPES, mode};
 use crate::units::Unit;
 use crate::words::{list, number, position, words};
@@ -22,7 +22,7 @@ macro_rules! keys {
 }
 
 keys! {
-    Chop "chop", Dtype "dtype", Round "round", Subnormals "subnormals", Saturate "saturate", Accumulate "accumulate",
+    Chop "chop", Dtype "dtype", RandomBits "random_bits", Round "round", Subnormals "subnormals", Saturate "saturate", Accumulate "accumulate",
     Products "products", Constants "constants", Flip "flip", Seed "seed", Factors "factors", Gradients "gradients",
     Unit "unit", Promote "promote", Name "name", Recipe "recipe"
 }
@@ -32,6 +32,7 @@ keys! {
 pub enum Setting {
     Chop(Option<Chop>),
     Dtype(usize),
+    RandomBits(Option<u32>),
     Round(usize),
     Subnormals(bool),
     Saturate(bool),
@@ -68,6 +69,7 @@ impl Key {
         Ok(match self {
             Self::Chop => Setting::Chop(or_off(text, |text| Chop::of(&words(text)?, &["off"]))?),
             Self::Dtype => Setting::Dtype(position("dtype", DTYPES, text)?),
+            Self::RandomBits => Setting::RandomBits(or_off(text, |text| random_bits(number(text).unwrap_or(0)))?),
             Self::Round => Setting::Round(mode(text)?),
             Self::Subnormals => Setting::Subnormals(truth()?),
             Self::Saturate => Setting::Saturate(truth()?),

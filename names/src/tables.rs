@@ -10,7 +10,8 @@ macro_rules! with_formats {
     ($then:ident) => {
         $then! {
             FP64 "fp64", FP32 "fp32", TF32 "tf32", FP16 "fp16", BF16 "bf16", E5M2 "e5m2", E4M3 "e4m3",
-            E5M2FNUZ "e5m2fnuz", E4M3FNUZ "e4m3fnuz", E3M2 "e3m2", E2M3 "e2m3", E2M1 "e2m1", Q43 "q43", Q52 "q52"
+            E5M2FNUZ "e5m2fnuz", E4M3FNUZ "e4m3fnuz", E3M2 "e3m2", E2M3 "e2m3", E2M1 "e2m1", Q43 "q43", Q52 "q52",
+            E8M0 "e8m0"
         }
     };
 }
@@ -20,7 +21,7 @@ macro_rules! with_scaled_formats {
     ($then:ident) => {
         $then! {
             MXFP8_E4M3 "mxfp8_e4m3", MXFP8_E5M2 "mxfp8_e5m2", MXFP6_E3M2 "mxfp6_e3m2", MXFP6_E2M3 "mxfp6_e2m3",
-            MXFP4 "mxfp4", MXINT8 "mxint8", NVFP4 "nvfp4", NVFP4_ONE_LEVEL "nvfp4_one_level"
+            MXFP4 "mxfp4", MXINT8 "mxint8", NVFP4 "nvfp4", NVFP4_ONE_LEVEL "nvfp4_one_level", NF4 "nf4"
         }
     };
 }

@@ -1,7 +1,8 @@
 //! What can go wrong, in words that name the cause and the fix.
 
-use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
+use std::{fmt, io};
 
 pub(crate) use crate::site::Site;
 
@@ -17,62 +18,44 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// assert!(matches!(error, Error::SizeMismatch(_)));
 /// assert!(error.to_string().contains("`i` has size 2, but meets an axis of size 3"));
 /// ```
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
     /// A sized dim met an axis of another size.
-    #[error("{0}")]
     SizeMismatch(Report),
     /// The sizes in a pack cannot be inferred.
-    #[error("{0}")]
     PackAmbiguous(Report),
     /// The known sizes in a pack do not divide its axis.
-    #[error("{0}")]
     PackIndivisible(Report),
     /// The sizes in a pack do not multiply to its axis.
-    #[error("{0}")]
     PackMismatch(Report),
     /// An index has two items that each take the spare axes.
-    #[error("{0}")]
     MultipleEllipsis(Report),
     /// An index has more items than the tensor has positional axes.
-    #[error("{0}")]
     TooManyIndices(Report),
     /// An index lies outside its axis.
-    #[error("{0}")]
     OutOfBounds(Report),
     /// Positional axes do not fit together.
-    #[error("{0}")]
     ShapeMismatch(Report),
     /// A value carries a dim where none may be left: in an assignment, or when it is read out.
-    #[error("{0}")]
     ExtraDim(Report),
     /// A slice has step 0.
-    #[error("{0}")]
     ZeroStep(Report),
     /// The size of a dim, or the length of a dim list, is needed and not known.
-    #[error("{0}")]
     UnboundDim(Report),
     /// An axis is named twice, or the operand lacks it.
-    #[error("{0}")]
     BadAxis(Report),
     /// An operation has no meaning for a dtype.
-    #[error("{0}")]
     DType(Report),
     /// Integer arithmetic has no result, or the result does not fit.
-    #[error("{0}")]
     Arithmetic(Report),
     /// Two different chops met in one operation.
-    #[error("{0}")]
     ChopMismatch(Report),
     /// An argument is outside what the call accepts.
-    #[error("{0}")]
     Invalid(Report),
     /// The job is past one of the [`limits`](crate::limits), or past the memory at hand.
-    #[error("{0}")]
     TooLarge(Report),
-    /// A file cannot be read or written.
-    #[error("{0}")]
+    /// A file cannot be read or written. Any `io::Error` behind it is its [`source`](std::error::Error::source).
     File(Report),
 }
 
@@ -85,7 +68,7 @@ impl Error {
     /// Blames `site`, replacing any line inside the library that was blamed on the way.
     pub(crate) fn at(&self, site: Site) -> Self {
         let (kind, report) = self.parts();
-        kind(Report::new(report.message().to_owned(), Some(site)))
+        kind(Report(Box::new(Details { site: Some(site), ..*report.0.clone() })))
     }
 
     fn parts(&self) -> (fn(Report) -> Self, &Report) {
@@ -98,6 +81,18 @@ impl Error {
     }
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.report(), f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.report().0.source.as_deref().map(|source| source as _)
+    }
+}
+
 // `unwrap` and `main` print with `Debug`, and their readers want the message too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,35 +101,61 @@ impl fmt::Debug for Error {
 }
 
 /// The details of an [`Error`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report(Box<(String, Option<Site>)>);
+#[derive(Clone, Debug)]
+pub struct Report(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    message: String,
+    site: Option<Site>,
+    source: Option<Arc<io::Error>>,
+}
+
+// The details never change, so a panic cannot leave them half written.
+impl std::panic::UnwindSafe for Report {}
+impl std::panic::RefUnwindSafe for Report {}
+
+/// The message says all that the source does.
+impl PartialEq for Report {
+    fn eq(&self, other: &Self) -> bool {
+        (self.message(), self.0.site) == (other.message(), other.0.site)
+    }
+}
+
+impl Eq for Report {}
 
 impl Report {
     #[cold]
     pub(crate) fn new(message: String, site: Option<Site>) -> Self {
-        Self(Box::new((message, site)))
+        Self(Box::new(Details { message, site, source: None }))
+    }
+
+    #[cfg(feature = "files")]
+    pub(crate) fn caused_by(mut self, source: Option<io::Error>) -> Self {
+        self.0.source = source.map(Arc::new);
+        self
     }
 
     /// What went wrong, and how to fix it.
     pub fn message(&self) -> &str {
-        &self.0.0
+        &self.0.message
     }
 
     /// The line of the caller's code that is at fault, if there is one.
     pub fn location(&self) -> Option<&'static Location<'static>> {
-        self.0.1.map(|site| site.location)
+        self.0.site.map(|site| site.location)
     }
 
     /// The path of the region that the line ran in, which is empty outside every region.
     pub fn region(&self) -> &str {
-        self.0.1.map_or("", |site| site.region.path())
+        self.0.site.map_or("", |site| site.region.path())
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())?;
-        self.0.1.map_or(Ok(()), |site| write!(f, " (at {site})"))
+        self.0.site.map_or(Ok(()), |site| write!(f, " (at {site})"))
     }
 }
 

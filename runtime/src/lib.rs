@@ -85,12 +85,14 @@ pub use expr::{
     Positional, Reductions, Roundings, Scales, Sequences, Source, Structure, ToItem, Value, cat, clamp, complex,
     einsum, pad, polar, size, stack, wrap,
 };
-pub use format::{Chop, Format, Probability, Rounding, Scaled, Unit};
+pub use format::{Chop, Format, Probability, Rounding, ScaleRule, Scaled, Unit};
 pub use half::{bf16, f16};
 pub use inspect::{
     Audit, AuditRow, Explanation, PlanStep, Progress, RegionRow, RegionSummary, Sweep, SweepRow, Tuning, TuningRow,
     sweep, tune, tune_with,
 };
+#[cfg(feature = "files")]
+pub use io::{Archive, Checkpoint, Packing};
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
 pub use precision::{Constants, Precision, Recipe, Settings, ToChop, set_default_dtype};
@@ -101,6 +103,8 @@ pub use {half, ndarray, num_complex};
 
 /// What most programs need: `use dimprec::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "files")]
+    pub use crate::Archive;
     pub use crate::{
         Chop, Compiled, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format,
         IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Recipe, Reductions as _, Result,

@@ -1,6 +1,7 @@
 //! What the library does, through its public API.
 
 mod accuracy;
+mod archives;
 mod assignment;
 mod bands;
 mod borders;
@@ -12,6 +13,7 @@ mod derivatives;
 mod draws;
 mod dumps;
 mod files;
+mod formats;
 mod gradients;
 mod growth;
 mod indexing;

@@ -1,6 +1,7 @@
 //! The exact cases. They are read from the folder `DIMPREC_CASES`, or from the project's own copy.
 
 mod derivatives;
+mod formats;
 mod indexing;
 mod precision;
 mod units;

@@ -11,7 +11,7 @@ fn float(bits: &Value) -> f64 {
     f64::from_bits(u64::from_str_radix(text(bits), 16).unwrap())
 }
 
-fn floats(all: &Value) -> Vec<f64> {
+pub fn floats(all: &Value) -> Vec<f64> {
     list(all).iter().map(float).collect()
 }
 
@@ -35,7 +35,7 @@ fn fits_f32(value: f64) -> bool {
 }
 
 #[track_caller]
-fn assert_bits(got: impl IntoExpr, want: &[f64], context: &str) {
+pub fn assert_bits(got: impl IntoExpr, want: &[f64], context: &str) {
     let got = values(got);
     assert_eq!(got.len(), want.len(), "{context}");
     for (at, (&got, &want)) in got.iter().zip(want).enumerate() {
@@ -56,7 +56,7 @@ fn assert_elementwise(operands: &[Vec<f64>], want: &[f64], context: &str, functi
     }
 }
 
-fn assert_rounding(chop: Chop, x: &Value, want: &Value) {
+pub fn assert_rounding(chop: Chop, x: &Value, want: &Value) {
     let (x, want) = (floats(x), floats(want));
     assert_bits(vector(x.iter().map(|&x| chop.apply(x))), &want, &format!("{chop}, one at a time"));
     let mut in_place = x.clone();

@@ -14,6 +14,8 @@ pages! {
     debugging "../../docs/debugging.md",
     derivatives "../../docs/derivatives.md",
     examples "../../docs/examples.md",
+    files "../../docs/files.md",
+    formats "../../docs/formats.md",
     loops "../../docs/loops.md",
     mixed "../../docs/mixed.md",
     performance "../../docs/performance.md",

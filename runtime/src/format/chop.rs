@@ -89,6 +89,8 @@ pub struct Chop {
     pub(crate) saturate: bool,
     pub(crate) wrap: bool,
     pub(crate) flip: Probability,
+    /// 0 for as many as a draw has.
+    pub(crate) random_bits: u8,
     /// An infinite input passes as it is.
     pub(crate) spares_infinity: bool,
 }
@@ -104,6 +106,7 @@ impl Chop {
             saturate: false,
             wrap: false,
             flip: Probability(0),
+            random_bits: 0,
             spares_infinity: false,
         }
     }
@@ -138,6 +141,13 @@ impl Chop {
         Self { flip, ..self }
     }
 
+    /// Rounds stochastically with this many random bits, as P3109's StochasticA does: only that many bits of the
+    /// fraction of a step count. More than 32 count as 32, and 0 as all that a draw has.
+    #[must_use]
+    pub const fn random_bits(self, count: u32) -> Self {
+        Self { rounding: Rounding::Stochastic, random_bits: if count < 32 { count as u8 } else { 32 }, ..self }
+    }
+
     /// The format that this rounds to.
     pub const fn format(self) -> Format {
         self.format
@@ -148,18 +158,37 @@ impl Chop {
         Self { format, ..self }
     }
 
+    /// To `format` in the same mode, with the other switches as they are by default.
+    pub(crate) const fn mode_for(self, format: Format) -> Self {
+        Self { rounding: self.rounding, random_bits: self.random_bits, ..Self::new(format) }
+    }
+
+    /// The bits of a stochastic rounding's draw, if they are limited.
+    pub(crate) fn draw_bits(self) -> Option<u32> {
+        (self.rounding == Rounding::Stochastic && self.random_bits > 0).then_some(self.random_bits.into())
+    }
+
+    /// Whether counting steps and rounding the count is all that there is to it, as the quick recipes assume.
+    pub(crate) fn is_ordinary(self) -> bool {
+        let format = self.format;
+        let reads_last_bit = matches!(self.rounding, Rounding::NearestEven | Rounding::Odd);
+        // Where the least binade is above 1, a count of its steps may underflow.
+        let has_plain_steps = !format.is_irregular() && format.min_exponent() <= 0;
+        has_plain_steps && !self.wraps() && self.draw_bits().is_none() && !(reads_last_bit && format.precision() == 1)
+    }
+
     pub(crate) const fn without_flips(self) -> Self {
         self.flip(Probability(0))
     }
 
     /// The same, but an infinite input passes as it is.
     pub(crate) fn sparing_infinity(self) -> Self {
-        Self { spares_infinity: !self.beyond_range(false).is_infinite(), ..self }
+        Self { spares_infinity: !self.beyond_range(true).is_infinite(), ..self }
     }
 
     /// How an operand is rounded: with no flip, and no change to an infinity that is a value of the format.
     pub(crate) fn for_operands(self) -> Self {
-        if self.format.kind == Kind::Ieee { self.sparing_infinity() } else { self }.without_flips()
+        if self.format.has_infinity() { self.sparing_infinity() } else { self }.without_flips()
     }
 
     pub(crate) fn flips(self) -> bool {
@@ -172,7 +201,7 @@ impl Chop {
     }
 
     pub(crate) fn flushes(self) -> bool {
-        !self.subnormals && !self.format.is_fixed()
+        !self.subnormals && self.format.is_float()
     }
 
     pub(crate) fn wraps(self) -> bool {
@@ -183,13 +212,18 @@ impl Chop {
     pub(crate) fn keeps_results_of(self, earlier: Self) -> bool {
         self.format == earlier.format
             && (self.subnormals || !earlier.subnormals)
-            && (self.infinity(false).is_infinite() || !earlier.infinity(false).is_infinite())
+            && [false, true]
+                .into_iter()
+                .all(|sign| self.infinity(sign).is_infinite() || !earlier.infinity(sign).is_infinite())
     }
 
     /// The largest magnitude of the given sign.
     pub(crate) fn limit(self, negative: bool) -> f64 {
-        let spare_code = if negative && self.format.is_fixed() { self.format.min_subnormal() } else { 0.0 };
-        self.format.max() + spare_code
+        match self.format {
+            format if negative && format.is_fixed() => format.max() + format.min_subnormal(),
+            format if negative && !format.is_signed() => 0.0,
+            format => format.max(),
+        }
     }
 
     /// The magnitude that an infinity becomes.
@@ -201,8 +235,10 @@ impl Chop {
     fn beyond_range(self, negative: bool) -> f64 {
         match self.format.kind {
             Kind::Fixed if self.wrap => f64::NAN,
-            Kind::Ieee if !self.saturate => f64::INFINITY,
-            Kind::OneNan | Kind::UnsignedZero if !self.saturate => f64::NAN,
+            _ if self.saturate => self.limit(negative),
+            Kind::P3109 { is_signed: false, .. } if negative => f64::NAN,
+            Kind::Ieee | Kind::P3109 { is_extended: true, .. } => f64::INFINITY,
+            Kind::OneNan | Kind::UnsignedZero => f64::NAN,
             _ => self.limit(negative),
         }
     }

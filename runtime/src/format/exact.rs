@@ -43,10 +43,14 @@ impl Exact {
         self.exponent + 127 - self.digits.leading_zeros() as i32
     }
 
-    /// The same value with its leading bit at `bit`, which is not below where it is.
+    /// The same value with its leading bit at `bit`.
     fn led_by(self, bit: i32) -> Self {
         let shift = bit - (self.magnitude() - self.exponent);
-        Self { digits: self.digits << shift, exponent: self.exponent - shift, ..self }
+        let digits = match shift {
+            0.. => self.digits << shift,
+            _ => self.digits >> -shift | u128::from(self.digits.trailing_zeros() < shift.unsigned_abs()),
+        };
+        Self { digits, exponent: self.exponent - shift, ..self }
     }
 
     pub fn mul(self, other: Self) -> Self {

@@ -1,28 +1,37 @@
 //! Number formats as data, and the scalar arithmetic that defines rounding to them.
 
 mod chop;
+mod codebook;
+mod codes;
 mod exact;
+mod irregular;
 mod names;
+mod posit;
+mod properties;
 mod quantizer;
 mod scalar;
 mod scaled;
 mod unit;
 
 pub use chop::{Chop, Probability, Rounding};
+pub(crate) use codebook::Codebook;
 pub(crate) use exact::ExactOp;
+pub(crate) use irregular::Irregular;
 pub(crate) use names::MODES;
+pub(crate) use posit::Posit;
 pub use quantizer::Quantizer;
-pub use scaled::Scaled;
 pub(crate) use scaled::Scheme;
+pub use scaled::{ScaleRule, Scaled};
 pub use unit::Unit;
 pub(crate) use unit::UnitSum;
 
+use std::borrow::Borrow;
+
 use dimprec_names as named;
 
-use crate::dtype::DType;
 use crate::error::{Result, invalid};
 
-/// A set of numbers to round to: a binary float format, or two's complement fixed point.
+/// A set of numbers to round to: a binary float format, fixed point, a posit or a codebook.
 ///
 /// ```
 /// # use dimprec::prelude::*;
@@ -34,10 +43,12 @@ use crate::error::{Result, invalid};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Format {
     kind: Kind,
-    /// Exponent bits of a float; integer bits, sign included, of a fixed-point number.
+    /// Exponent bits of a float or a posit; integer bits, sign included, of a fixed-point number.
     range_bits: u8,
-    /// Bits after the binary point, so without a float's hidden bit.
+    /// Bits after the binary point, so without a float's hidden bit; all the bits of a posit.
     fraction_bits: u8,
+    /// The bias of a float's exponent; the number of a codebook.
+    bias: i32,
 }
 
 /// What a format does with the top of its range.
@@ -47,11 +58,18 @@ enum Kind {
     Ieee,
     /// Only the top code is NaN, and overflow gives it.
     OneNan,
-    /// The code of -0 is NaN, and overflow gives it. The bias is one more.
+    /// The code of -0 is NaN, and overflow gives it.
     UnsignedZero,
     /// Every code is a number.
     Finite,
+    /// There is no -0. NaN has its code, or the top one if there is no sign. The code below the top is any infinity.
+    P3109 {
+        is_signed: bool,
+        is_extended: bool,
+    },
     Fixed,
+    Posit,
+    Codebook,
 }
 
 impl Format {
@@ -70,9 +88,9 @@ impl Format {
     /// OCP's fp8 without infinities; largest value 448.
     pub const E4M3: Self = Self::of(Kind::OneNan, 4, 3);
     /// fp8 with no infinities and no -0; largest value 57344.
-    pub const E5M2FNUZ: Self = Self::of(Kind::UnsignedZero, 5, 2);
+    pub const E5M2FNUZ: Self = Self { bias: 16, ..Self::of(Kind::UnsignedZero, 5, 2) };
     /// fp8 with no infinities and no -0; largest value 240.
-    pub const E4M3FNUZ: Self = Self::of(Kind::UnsignedZero, 4, 3);
+    pub const E4M3FNUZ: Self = Self { bias: 8, ..Self::of(Kind::UnsignedZero, 4, 3) };
     /// OCP's fp6; largest value 28.
     pub const E3M2: Self = Self::of(Kind::Finite, 3, 2);
     /// OCP's fp6; largest value 7.5.
@@ -83,9 +101,24 @@ impl Format {
     pub const Q43: Self = Self::of(Kind::Ieee, 4, 3);
     /// Another name for [`E5M2`](Self::E5M2).
     pub const Q52: Self = Self::E5M2;
+    /// The scale of the MX formats: the powers of two from 2^-127 to 2^127, with no sign and no zero.
+    pub const E8M0: Self = Self::numbered(Codebook::POWERS_OF_TWO);
+    /// The sixteen quantiles of QLoRA's NormalFloat, from -1 to 1.
+    pub const NF4: Self = Self::numbered(Codebook::NORMAL_FLOAT);
 
+    /// Whole numbers, as far as an `f64` holds them all.
+    pub(crate) const INTEGERS: Self = Self::of(Kind::Fixed, 53, 0);
+    /// The elements of MXINT8.
+    pub(crate) const SIXTY_FOURTHS: Self = Self::of(Kind::Fixed, 2, 6);
+
+    /// A float has the bias of IEEE 754.
     const fn of(kind: Kind, range_bits: u8, fraction_bits: u8) -> Self {
-        Self { kind, range_bits, fraction_bits }
+        let bias = if matches!(kind, Kind::Fixed | Kind::Posit) { 0 } else { (1 << (range_bits - 1)) - 1 };
+        Self { kind, range_bits, fraction_bits, bias }
+    }
+
+    const fn numbered(codebook: i32) -> Self {
+        Self { kind: Kind::Codebook, range_bits: 0, fraction_bits: 0, bias: codebook }
     }
 
     /// An IEEE-style format. `sig_bits` leaves out the hidden bit.
@@ -93,7 +126,40 @@ impl Format {
     /// # Errors
     /// Unless `exp_bits` is in `2..=11` and `sig_bits` in `1..=52`.
     pub fn float(exp_bits: u32, sig_bits: u32) -> Result<Self> {
-        Self::checked(&named::Format::Float { exp_bits, sig_bits })
+        Self::checked(&named::Format::Float { exp_bits, sig_bits, bias: None })
+    }
+
+    /// As [`float`](Self::float), with this exponent bias: the smallest normal value is `2^(1 - bias)`.
+    ///
+    /// # Errors
+    /// As `float`, or if the normal values are not all normal in `f64`.
+    pub fn float_with_bias(exp_bits: u32, sig_bits: u32, bias: i32) -> Result<Self> {
+        Self::checked(&named::Format::Float { exp_bits, sig_bits, bias: Some(bias) })
+    }
+
+    /// A posit. The 2022 standard has 2 exponent bits.
+    ///
+    /// # Errors
+    /// Unless `bits` is in `3..=32` and `exp_bits` in `0..=5`.
+    pub fn posit(bits: u32, exp_bits: u32) -> Result<Self> {
+        Self::checked(&named::Format::Posit { bits, exp_bits })
+    }
+
+    /// These values, in any order. The code of each is its position. A distinct list is kept until the process ends.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// let ternary = Format::codebook([0.0, 1.0, -1.0])?;
+    /// assert_eq!(tensor![-0.7, 0.2, 9.0].encode(ternary).eval()?.to_vec::<i64>()?, [2, 0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Unless there are 2 to 256 finite values, of which at least two differ.
+    pub fn codebook(values: impl IntoIterator<Item = impl Borrow<f64>>) -> Result<Self> {
+        // One past the limit is enough to refuse the rest.
+        let values = values.into_iter().take(257).map(|value| *value.borrow());
+        Self::checked(&named::Format::Codebook(values.collect()))
     }
 
     /// Two's complement fixed point. `int_bits` includes the sign.
@@ -106,128 +172,6 @@ impl Format {
 
     fn checked(format: &named::Format) -> Result<Self> {
         format.check().map_err(invalid).map(|()| Self::named(format))
-    }
-
-    /// The bits of one code.
-    pub fn bits(self) -> u32 {
-        u32::from(self.range_bits + self.fraction_bits) + u32::from(!self.is_fixed())
-    }
-
-    /// The largest finite value.
-    pub fn max(self) -> f64 {
-        let step = pow2(-self.fraction_bits());
-        match self.kind {
-            Kind::Fixed => pow2(self.range_bits() - 1) - step,
-            Kind::OneNan => (2.0 - 2.0 * step) * pow2(self.max_exponent()),
-            _ => (2.0 - step) * pow2(self.max_exponent()),
-        }
-    }
-
-    /// The smallest positive value with full precision; in fixed point, the step.
-    pub fn min_normal(self) -> f64 {
-        if self.is_fixed() { self.min_subnormal() } else { pow2(self.min_exponent()) }
-    }
-
-    /// The smallest positive value.
-    pub fn min_subnormal(self) -> f64 {
-        pow2(self.min_exponent()) * pow2(-self.fraction_bits())
-    }
-
-    /// Half the gap above 1: the bound on the relative error of rounding to nearest, or on the
-    /// absolute error in fixed point.
-    pub fn unit_roundoff(self) -> f64 {
-        pow2(-self.fraction_bits() - 1)
-    }
-
-    /// The value of a float format's bit pattern.
-    #[cfg(feature = "files")]
-    pub(crate) fn decode(self, code: u64) -> f64 {
-        let sign_bit = 1 << (self.range_bits + self.fraction_bits);
-        let (field, fraction) = ((code & (sign_bit - 1)) >> self.fraction_bits, code & ((1 << self.fraction_bits) - 1));
-        let significand = fraction as f64 * pow2(-self.fraction_bits()) + field.min(1) as f64;
-        let magnitude = match significand * pow2(self.min_exponent() + field.saturating_sub(1) as i32) {
-            _ if code == sign_bit && !self.has_negative_zero() => f64::NAN,
-            finite if finite <= self.max() => finite,
-            _ if fraction == 0 => f64::INFINITY,
-            _ => f64::NAN,
-        };
-        if code & sign_bit == 0 { magnitude } else { -magnitude }
-    }
-
-    /// The format of a float dtype, or of each part of a complex one.
-    pub(crate) fn of_dtype(dtype: DType) -> Self {
-        match dtype.real() {
-            DType::F16 => Self::FP16,
-            DType::BF16 => Self::BF16,
-            DType::F32 => Self::FP32,
-            _ => Self::FP64,
-        }
-    }
-
-    /// The powers of two that `dtype` has as normal numbers.
-    pub(crate) fn binades(dtype: DType) -> Self {
-        Self { fraction_bits: 0, ..Self::of_dtype(dtype) }
-    }
-
-    /// Whole numbers, as far as an `f64` holds them all.
-    pub(crate) const INTEGERS: Self = Self::of(Kind::Fixed, 53, 0);
-    /// The elements of MXINT8.
-    pub(crate) const SIXTY_FOURTHS: Self = Self::of(Kind::Fixed, 2, 6);
-
-    /// Whether `dtype` holds every value of this format.
-    pub(crate) fn fits(self, dtype: DType) -> bool {
-        let host = Self::of_dtype(dtype);
-        self.precision() <= host.precision() && self.max() <= host.max() && self.min_subnormal() >= host.min_subnormal()
-    }
-
-    /// The working type of `dtype`, or its double-precision form if this format does not fit.
-    pub(crate) fn held_by(self, dtype: DType) -> DType {
-        if self.fits(DType::F32) { dtype.working() } else { dtype.working().wide() }
-    }
-
-    pub(crate) fn has_infinity(self) -> bool {
-        self.kind == Kind::Ieee
-    }
-
-    pub(crate) fn is_fixed(self) -> bool {
-        self.kind == Kind::Fixed
-    }
-
-    pub(crate) fn has_negative_zero(self) -> bool {
-        !matches!(self.kind, Kind::UnsignedZero | Kind::Fixed)
-    }
-
-    pub(crate) fn range_bits(self) -> i32 {
-        self.range_bits.into()
-    }
-
-    pub(crate) fn fraction_bits(self) -> i32 {
-        self.fraction_bits.into()
-    }
-
-    /// The significant bits of a value, the hidden one included.
-    pub(crate) fn precision(self) -> i32 {
-        self.fraction_bits() + if self.is_fixed() { self.range_bits() } else { 1 }
-    }
-
-    /// The exponent below which the step stops shrinking. Fixed point is all one binade, of exponent 0.
-    pub(crate) fn min_exponent(self) -> i32 {
-        let half_range = || 1 << (self.range_bits - 1);
-        match self.kind {
-            Kind::Fixed => 0,
-            Kind::UnsignedZero => 1 - half_range(),
-            _ => 2 - half_range(),
-        }
-    }
-
-    /// The exponent of a float format's largest value.
-    pub(crate) fn max_exponent(self) -> i32 {
-        let half_range = || 1 << (self.range_bits - 1);
-        match self.kind {
-            Kind::Fixed => 0,
-            Kind::Ieee | Kind::UnsignedZero => half_range() - 1,
-            Kind::OneNan | Kind::Finite => half_range(),
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use dimprec_names::{self as named, Modifier, with_formats, with_modes, with_scaled_formats};
 
-use super::{Chop, Format, Kind, Probability, Quantizer, Rounding, Scaled, Scheme};
+use super::{Chop, Codebook, Format, Kind, Probability, Quantizer, Rounding, ScaleRule, Scaled, Scheme};
 use crate::error::{Error, Result, error, invalid};
 
 macro_rules! formats {
@@ -31,7 +31,17 @@ impl Format {
     pub(crate) fn named(format: &named::Format) -> Self {
         match *format {
             named::Format::Named(position) => FORMATS[position].1,
-            named::Format::Float { exp_bits, sig_bits } => Self::of(Kind::Ieee, exp_bits as u8, sig_bits as u8),
+            named::Format::Float { exp_bits, sig_bits, bias } => {
+                let usual = Self::of(Kind::Ieee, exp_bits as u8, sig_bits as u8);
+                Self { bias: bias.unwrap_or(usual.bias), ..usual }
+            }
+            named::Format::P3109 { bits, precision, is_signed, is_extended } => {
+                let exp_bits = bits - precision + u32::from(!is_signed);
+                let format = Self::of(Kind::P3109 { is_signed, is_extended }, exp_bits as u8, precision as u8 - 1);
+                Self { bias: format.bias + 1, ..format }
+            }
+            named::Format::Posit { bits, exp_bits } => Self::of(Kind::Posit, exp_bits as u8, bits as u8),
+            named::Format::Codebook(ref values) => Self::numbered(Codebook::number_of(values)),
             named::Format::Fixed { int_bits, frac_bits } => Self::of(Kind::Fixed, int_bits as u8, frac_bits as u8),
         }
     }
@@ -44,6 +54,7 @@ fn chop_of(named::Chop(format, modifiers): &named::Chop) -> Chop {
         Modifier::Saturate => chop.saturate(true),
         Modifier::Wrap => chop.wrap(true),
         Modifier::Flip(probability) => chop.flip(Probability::clamped(probability)),
+        Modifier::RandomBits(count) => chop.random_bits(count),
         _ => chop,
     })
 }
@@ -59,6 +70,9 @@ fn scaled_of(scaled: &named::Scaled, modifiers: &[Modifier]) -> Scaled {
     modifiers.iter().fold(scaled, |scaled, &modifier| match modifier {
         Modifier::Mode(position) => scaled.rounding(MODES[position].1),
         Modifier::Block(len) => scaled.block(len),
+        Modifier::Tile(sides) => scaled.tile(sides),
+        Modifier::ScalesUp => scaled.scale_rule(ScaleRule::Up),
+        Modifier::SubnormalScales => scaled.subnormal_scales(true),
         _ => scaled,
     })
 }
@@ -119,11 +133,25 @@ impl FromStr for Scaled {
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let family = if self.is_fixed() { "fixed" } else { "float" };
-        match name_of(FORMATS, self) {
-            Some(name) => f.pad(name),
-            None => f.pad(&format!("{family}({}, {})", self.range_bits, self.fraction_bits)),
+        if let Some(name) = name_of(FORMATS, self) {
+            return f.pad(name);
         }
+        let Self { kind, range_bits, fraction_bits, bias } = *self;
+        f.pad(&match kind {
+            Kind::Fixed => format!("fixed({range_bits}, {fraction_bits})"),
+            Kind::Posit => format!("posit({fraction_bits}, {range_bits})"),
+            Kind::P3109 { is_signed, is_extended } => {
+                let (sign, domain) = (if is_signed { 's' } else { 'u' }, if is_extended { 'e' } else { 'f' });
+                format!("binary{}p{}{sign}{domain}", self.bits(), self.precision())
+            }
+            Kind::Codebook => {
+                let values: Vec<String> =
+                    Codebook::numbered(bias).values.iter().map(|value| format!("{value:?}")).collect();
+                format!("codebook({})", values.join(", "))
+            }
+            _ if *self == Self::of(kind, range_bits, fraction_bits) => format!("float({range_bits}, {fraction_bits})"),
+            _ => format!("float({range_bits}, {fraction_bits}, {bias})"),
+        })
     }
 }
 
@@ -140,9 +168,11 @@ fn write_words<const N: usize>(f: &mut fmt::Formatter<'_>, words: [Option<String
 /// The format, then each mode that is not the default: `e4m3 up saturate`.
 impl fmt::Display for Chop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let implied = if self.random_bits > 0 { Rounding::Stochastic } else { Rounding::default() };
         let words = [
             Some(self.format.to_string()),
-            (self.rounding != Rounding::default()).then(|| self.rounding.to_string()),
+            (self.random_bits > 0).then(|| format!("random_bits={}", self.random_bits)),
+            (self.rounding != implied).then(|| self.rounding.to_string()),
             (!self.subnormals).then(|| "no_subnormals".to_owned()),
             self.saturate.then(|| "saturate".to_owned()),
             self.wrap.then(|| "wrap".to_owned()),
@@ -164,8 +194,13 @@ impl fmt::Display for Scaled {
             (None, Scheme::Affine(bits)) => (format!("affine({bits})"), Self::affine(bits)),
             (None, Scheme::Nvfp4 { .. }) => unreachable!("both kinds have a name"),
         };
-        let block = self.block.filter(|_| self.block != usual.block).map(|len| format!("block({len})"));
-        write_words(f, [Some(name), block, self.rounding.map(|mode| mode.to_string())])
+        let block = match (self.rows, self.block) {
+            (Some(rows), Some(len)) => Some(format!("tile({rows}, {len})")),
+            (_, block) => block.filter(|_| block != usual.block).map(|len| format!("block({len})")),
+        };
+        let rule = (self.scale_rule == ScaleRule::Up).then(|| "scales_up".to_owned());
+        let subnormals = self.subnormal_scales.then(|| "subnormal_scales".to_owned());
+        write_words(f, [Some(name), block, rule, subnormals, self.rounding.map(|mode| mode.to_string())])
     }
 }
 

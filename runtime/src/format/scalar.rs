@@ -3,6 +3,9 @@
 use super::exact::{Exact, ExactOp};
 use super::{Chop, Rounding};
 
+/// Half a step, in units of 2^-128.
+pub(super) const HALF: u128 = 1 << 127;
+
 impl Chop {
     /// Rounds `x`. The random modes compare with `draw`, which is uniform in `0..1`.
     pub(crate) fn round(self, x: f64, draw: f64) -> f64 {
@@ -28,7 +31,10 @@ impl Chop {
             ExactOp::Sqrt => x.sqrt(),
             ExactOp::MulAdd => x.mul(y).add(z, down),
         };
-        self.signed(self.round_magnitude(exact, draw), exact.negative)
+        match self.format.irregular() {
+            Some(format) => self.round_irregular(format, exact, draw),
+            None => self.signed(self.round_magnitude(exact, draw), exact.negative),
+        }
     }
 
     /// Here the hardware's result is exact: a NaN, an infinity or a zero.
@@ -42,6 +48,11 @@ impl Chop {
             ExactOp::Sqrt => a.sqrt(),
             ExactOp::MulAdd => a.mul_add(b, c),
         };
+        match self.format.irregular() {
+            Some(format) if result.is_infinite() => return self.irregular_infinity(format, result),
+            Some(_) if result == 0.0 => return self.round(result, 0.0),
+            _ => {}
+        }
         let negative = result.is_sign_negative();
         self.signed(if result.is_infinite() { self.infinity(negative) } else { result.abs() }, negative)
     }
@@ -58,13 +69,16 @@ impl Chop {
     }
 
     /// The rounded `|x|`; negative if wrapping changed the sign.
-    fn round_magnitude(self, x: Exact, draw: f64) -> f64 {
+    pub(super) fn round_magnitude(self, x: Exact, draw: f64) -> f64 {
         if x.digits == 0 || (self.flushes() && x.magnitude() < self.format.min_exponent()) {
             return 0.0;
         }
         let step = self.step_exponent(x.magnitude());
         let (whole, rest) = split(x, step);
-        let steps = whole.wrapping_add(self.rounds_away(whole, rest, x.negative, draw).into());
+        // With no fraction bits, the last bit of a code is its exponent's.
+        let binades = if self.format.precision() == 1 { step - self.format.min_exponent() } else { 0 };
+        let steps =
+            whole.wrapping_add(self.rounds_away(whole.wrapping_add(binades as u128), rest, x.negative, draw).into());
         if self.wraps() {
             let unused_bits = 128 - self.format.precision();
             let signed = if x.negative { steps.wrapping_neg() } else { steps };
@@ -76,10 +90,10 @@ impl Chop {
         if steps_overflowed || magnitude > self.limit(x.negative) { self.overflow(x.negative) } else { magnitude }
     }
 
-    /// Whether `whole + rest / 2^128` steps become `whole + 1`.
-    fn rounds_away(self, whole: u128, rest: u128, negative: bool, draw: f64) -> bool {
-        const HALF: u128 = 1 << 127;
-        let is_odd = whole & 1 == 1;
+    /// Whether a value that is `rest / 2^128` steps past a neighbour goes on to the next. Only the last bit of that
+    /// neighbour's `code` counts.
+    pub(super) fn rounds_away(self, code: u128, rest: u128, negative: bool, draw: f64) -> bool {
+        let (is_odd, unseen) = (code & 1 == 1, self.draw_bits().map_or(0, |bits| 128 - bits));
         rest != 0
             && match self.rounding {
                 Rounding::NearestEven => rest > HALF || (rest == HALF && is_odd),
@@ -90,7 +104,7 @@ impl Chop {
                 Rounding::TowardZero => false,
                 Rounding::Away => true,
                 Rounding::Odd => !is_odd,
-                Rounding::Stochastic => (libm::scalbn(draw, 128) as u128) < rest,
+                Rounding::Stochastic => (libm::scalbn(draw, 128) as u128) < rest >> unseen << unseen,
                 Rounding::StochasticEven => draw < 0.5,
             }
     }
@@ -101,7 +115,13 @@ impl Chop {
             return x;
         }
         // Given that it is below the probability, the draw is still uniform, and picks the bit.
-        let bit = (draw / self.flip.get() * f64::from(self.format.precision() - 1)) as u32;
+        let (format, pick) = (self.format, |count: i32| (draw / self.flip.get() * f64::from(count)) as u32);
+        if format.is_irregular() || format.precision() == 1 {
+            // It has no significand to speak of, so any bit of its code but the first may flip.
+            let flipped = format.encode(x).map(|code| format.decode(code ^ 1 << pick(format.bits() as i32 - 1)));
+            return flipped.filter(|flipped| flipped.is_finite()).unwrap_or(x);
+        }
+        let bit = pick(format.precision() - 1);
         let step = self.step_exponent(Exact::new(x).magnitude());
         let steps = libm::scalbn(x.abs(), -step) as u64;
         self.round(libm::scalbn((steps ^ 1 << bit) as f64, step).copysign(x), 0.0)

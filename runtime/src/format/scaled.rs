@@ -4,7 +4,7 @@ use dimprec_names as named;
 
 use super::{Format, Rounding, pow2};
 use crate::dtype::DType;
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 
 /// A format that reaches past this would need scales that are too small for `F32`.
 const WIDEST_IN_F32: f64 = pow2(64);
@@ -24,7 +24,22 @@ const WIDEST_IN_F32: f64 = pow2(64);
 pub struct Scaled {
     pub(crate) scheme: Scheme,
     pub(crate) block: Option<usize>,
+    /// The rows of a tile, whose columns are the block.
+    pub(crate) rows: Option<usize>,
     pub(crate) rounding: Option<Rounding>,
+    pub(crate) scale_rule: ScaleRule,
+    pub(crate) subnormal_scales: bool,
+}
+
+/// How an MX format chooses a block's power of two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScaleRule {
+    /// OCP's: the largest value lands in the format's top binade, where it may saturate.
+    #[default]
+    Floor,
+    /// NVIDIA's, as in TransformerEngine: the least scale under which nothing saturates.
+    Up,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,9 +72,11 @@ impl Scaled {
     pub const NVFP4: Self = Self::of(Scheme::Nvfp4 { two_level: true }).block(16);
     /// [`NVFP4`](Self::NVFP4) with a tensor scale of 1.
     pub const NVFP4_ONE_LEVEL: Self = Self::of(Scheme::Nvfp4 { two_level: false }).block(16);
+    /// QLoRA's NormalFloat, with an absmax scale for each 64 values.
+    pub const NF4: Self = Self::absmax(Format::NF4).block(64);
 
     const fn of(scheme: Scheme) -> Self {
-        Self { scheme, block: None, rounding: None }
+        Self { scheme, block: None, rows: None, rounding: None, scale_rule: ScaleRule::Floor, subnormal_scales: false }
     }
 
     /// Blocks of 32 elements of `format`, each with a power of two for its scale.
@@ -85,7 +102,31 @@ impl Scaled {
     /// The same scheme with a scale for every `len` values. The last block may be short.
     #[must_use]
     pub const fn block(self, len: usize) -> Self {
-        Self { block: Some(len), ..self }
+        Self { block: Some(len), rows: None, ..self }
+    }
+
+    /// The same scheme with a scale for every tile of two axes. Those at the edges may be short.
+    #[must_use]
+    pub const fn tile(self, [rows, columns]: [usize; 2]) -> Self {
+        Self { block: Some(columns), rows: Some(rows), ..self }
+    }
+
+    /// The same MX format, with another rule for its scales.
+    #[must_use]
+    pub const fn scale_rule(self, scale_rule: ScaleRule) -> Self {
+        Self { scale_rule, ..self }
+    }
+
+    /// With `true`, the block scales of NVFP4 may be subnormal or 0, as in TransformerEngine. Otherwise they are at least
+    /// e4m3's smallest normal value, as in torchao.
+    #[must_use]
+    pub const fn subnormal_scales(self, subnormal_scales: bool) -> Self {
+        Self { subnormal_scales, ..self }
+    }
+
+    /// The length of a block along each axis that it spans. It is empty if one scale spans whole axes.
+    pub(crate) fn sides(self) -> Vec<usize> {
+        self.rows.into_iter().chain(self.block).collect()
     }
 
     /// The same, with elements that round in this mode whatever the scope's is.
@@ -102,12 +143,15 @@ impl Scaled {
             Scheme::Symmetric(bits) => (bits, 32),
             Scheme::Affine(bits) => (bits, bits.saturating_add(32)),
         };
-        f64::from(element) + self.block.map_or(0.0, |len| f64::from(scale) / len as f64)
+        f64::from(element) + self.block.map_or(0.0, |len| f64::from(scale) / len as f64 / self.rows.unwrap_or(1) as f64)
     }
 
     /// Refuses what the constructors, which are `const`, have let through.
     pub(crate) fn check(self) -> Result<()> {
-        self.block.map(named::Scaled::block_len).transpose().map_err(invalid)?;
+        self.sides().into_iter().try_for_each(|len| named::Scaled::block_len(len).map(drop)).map_err(invalid)?;
+        let (is_mx, is_nvfp4) = (matches!(self.scheme, Scheme::Mx(_)), matches!(self.scheme, Scheme::Nvfp4 { .. }));
+        ensure!(is_mx || self.scale_rule == ScaleRule::Floor, Invalid, "`{self}`: only an MX format has a scale rule");
+        ensure!(is_nvfp4 || !self.subnormal_scales, Invalid, "`{self}`: only NVFP4 has subnormal scales");
         if let Scheme::Symmetric(bits) | Scheme::Affine(bits) = self.scheme {
             named::Scaled::integer_bits(bits).map_err(invalid)?;
         }

@@ -15,7 +15,7 @@ use super::table::Elementwise;
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Result, Site};
-use crate::format::UnitSum;
+use crate::format::{Format, UnitSum};
 use crate::limits::check_rank;
 use crate::tensor::{AffineMap, Levels, Marks, Storage, Strides, Tensor, joined};
 
@@ -94,6 +94,8 @@ pub(crate) enum Op {
     },
     Map(Elementwise),
     Cast,
+    /// From the values of a format in `F64` to their codes, or from codes to values. A value with no code gets -1.
+    Recode(Format),
     Round(Round),
     Reduce {
         fold: Fold,

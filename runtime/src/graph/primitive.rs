@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::dtype::DType;
 use crate::error::Site;
-use crate::format::{Chop, ExactOp};
+use crate::format::{Chop, ExactOp, Format};
 
 pub(crate) type AxisList = SmallVec<[usize; 4]>;
 
@@ -15,6 +15,10 @@ pub(crate) enum Check {
         len: usize,
     },
     Fits(DType),
+    /// It is a code of the format, which is about to be decoded.
+    Code(Format),
+    /// A value has been given a code.
+    Encoded(Format),
     Divisor,
     Exponent,
     /// A float of a quick formula has not overflowed. If it has, the evaluation starts again with careful ones.

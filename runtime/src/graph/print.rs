@@ -52,6 +52,7 @@ fn write_op(f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Result {
         Op::Gather => f.write_str("gather"),
         Op::Check { check, .. } => write!(f, "check {check:?}"),
         Op::Map(op) => f.write_str(op.name()),
+        Op::Recode(format) => write!(f, "recode {format}"),
         Op::Cast => f.write_str("cast"),
         Op::Round(round) => write!(f, "round {:?} to ({})", round.exact, round.chop),
         Op::Reduce { fold, axes, .. } => write!(f, "reduce {fold:?} along {axes:?}"),

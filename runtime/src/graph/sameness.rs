@@ -27,6 +27,7 @@ fn within(a: &Node, b: &Node, budget: &mut usize) -> bool {
         (Op::Bordered { map: a, borders: own, .. }, Op::Bordered { map: b, borders: other, .. }) => {
             (a, own) == (b, other)
         }
+        (Op::Recode(a), Op::Recode(b)) => a == b,
         (Op::Index, Op::Index) | (Op::Reshape, Op::Reshape) | (Op::Cast, Op::Cast) => true,
         (Op::Check { .. }, Op::Check { .. }) => true,
         (Op::Gather, Op::Gather) => match_alike(a, b),

@@ -150,6 +150,7 @@ fn types(node: &Node) -> Result<()> {
         Op::Argsort { .. } => own == DType::I64,
         Op::Round(_) => own.is_complex() == types[0].is_complex(),
         Op::Cast => true,
+        Op::Recode(_) => matches!([types[0], own], [DType::F64, DType::I64] | [DType::I64, DType::F64]),
         _ => are_all(&types, own),
     };
     ensure!(agree, Invalid, "it is {}, but its inputs work in {types:?}", node.dtype);

@@ -4,9 +4,9 @@ use std::io::Read;
 
 use half::f16;
 
-use super::Outcome;
+use super::disk::{Outcome, foreign};
 use crate::dtype::DType;
-use crate::format::{Format, pow2};
+use crate::format::Format;
 use crate::limits::{check_rank, element_count};
 use crate::tensor::{Block, Levels, Storage, Tensor, row_major};
 
@@ -19,22 +19,27 @@ pub(super) enum Encoding {
     U16,
     U32,
     U64,
-    Fp8(Format),
-    /// A power of two: an exponent with no sign and no significand.
-    E8M0,
+    /// The codes of a format of 8 bits, or of 4 with the even element in the low half of each byte.
+    Coded(Format),
 }
 
 impl Encoding {
-    /// The bytes of an element in the file, and the dtype that holds it exactly.
-    fn size_and_dtype(self) -> (usize, DType) {
+    /// The bits of an element in the file, and the dtype that holds it exactly.
+    fn bits_and_dtype(self) -> (usize, DType) {
         match self {
-            Self::Native(dtype) => (dtype.size(), dtype),
-            Self::U16 => (2, DType::I32),
-            Self::U32 => (4, DType::I64),
-            Self::U64 => (8, DType::I64),
-            Self::Fp8(_) => (1, DType::F16),
-            Self::E8M0 => (1, DType::F32),
+            Self::Native(dtype) => (8 * dtype.size(), dtype),
+            Self::U16 => (16, DType::I32),
+            Self::U32 => (32, DType::I64),
+            Self::U64 => (64, DType::I64),
+            Self::Coded(format) => {
+                (format.bits() as usize, if format == Format::E8M0 { DType::F32 } else { DType::F16 })
+            }
         }
+    }
+
+    /// The bytes of this many elements in the file.
+    pub fn bytes(self, count: usize) -> usize {
+        (count * self.bits_and_dtype().0).div_ceil(8)
     }
 
     /// Converts elements that are in this machine's byte order.
@@ -48,16 +53,19 @@ impl Encoding {
                 from.as_chunks().0.iter().flat_map(|&bytes| i64::from(u32::from_ne_bytes(bytes)).to_ne_bytes()),
             ),
             Self::U64 if from.as_chunks().0.iter().any(|&bytes| i64::from_ne_bytes(bytes) < 0) => {
-                return Err("it holds a u64 of 2^63 or more, which does not fit in I64".into());
+                return foreign("it holds a u64 of 2^63 or more, which does not fit in I64");
             }
             Self::Native(_) | Self::U64 => to.extend_from_slice(from),
-            Self::Fp8(format) => {
-                let values: [f16; 256] = std::array::from_fn(|code| f16::from_f32(format.decode(code as u64) as f32));
-                to.extend(from.iter().flat_map(|&code| values[usize::from(code)].to_ne_bytes()));
+            Self::Coded(format) => {
+                let values: [f32; 256] = std::array::from_fn(|code| format.decode(code as u64) as f32);
+                let halves = values.map(|value| f16::from_f32(value).to_ne_bytes());
+                let half = |code: u8| halves[usize::from(code)];
+                match self.bits_and_dtype() {
+                    (_, DType::F32) => to.extend(from.iter().flat_map(|&code| values[usize::from(code)].to_ne_bytes())),
+                    (4, _) => to.extend(from.iter().flat_map(|&pair| [half(pair & 15), half(pair >> 4)]).flatten()),
+                    _ => to.extend(from.iter().flat_map(|&code| half(code))),
+                }
             }
-            Self::E8M0 => to.extend(from.iter().flat_map(|&code| {
-                if code == 255 { f32::NAN } else { pow2(i32::from(code) - 127) as f32 }.to_ne_bytes()
-            })),
         }
         Ok(())
     }
@@ -72,24 +80,27 @@ pub(super) fn read(
     is_big_endian: bool,
 ) -> Outcome<Tensor> {
     check_rank(shape.len())?;
-    let (count, (size, dtype)) = (element_count(shape)?, encoding.size_and_dtype());
-    if (count * size) as u64 > available {
+    let (count, (_, dtype), size) = (element_count(shape)?, encoding.bits_and_dtype(), encoding.bytes(1));
+    let needed = encoding.bytes(count);
+    if needed as u64 > available {
         return Err(format!(
-            "it is cut short: the shape {shape:?} needs {} bytes, but only {available} follow the header",
-            count * size
+            "it is cut short: the shape {shape:?} needs {needed} bytes, but only {available} follow the header"
         )
         .into());
     }
     let block = Block::new(count * dtype.size())?;
-    let (mut raw, mut decoded) = (vec![0; count.min(CHUNK_ELEMENTS) * size], Vec::new());
+    let (mut raw, mut decoded) = (vec![0; encoding.bytes(count.min(CHUNK_ELEMENTS))], Vec::new());
     for first in (0..count).step_by(CHUNK_ELEMENTS) {
-        let raw = &mut raw[..CHUNK_ELEMENTS.min(count - first) * size];
+        let len = CHUNK_ELEMENTS.min(count - first);
+        let raw = &mut raw[..encoding.bytes(len)];
         source.read_exact(raw)?;
         if is_big_endian != cfg!(target_endian = "big") {
             raw.chunks_exact_mut(if dtype.is_complex() { size / 2 } else { size }).for_each(<[u8]>::reverse);
         }
         decoded.clear();
         encoding.decode(raw, &mut decoded)?;
+        // An odd count of half bytes leaves one over.
+        decoded.truncate(len * dtype.size());
         // SAFETY: the block has room for every element, and these are valid ones of its dtype.
         unsafe {
             (block.address() as *mut u8)

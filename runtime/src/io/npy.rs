@@ -2,12 +2,13 @@
 
 use std::io::{BufWriter, Read, Write};
 
-use npyz::{AutoSerialize, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
+use npyz::{AutoSerialize, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
-use super::Outcome;
+use super::disk::{Outcome, foreign};
 use super::elements::{self, Encoding};
 use crate::dtype::{DType, Element};
 use crate::expr::{Math, plainly};
+use crate::format::Format;
 use crate::tensor::Tensor;
 
 /// NumPy's own limit.
@@ -15,36 +16,13 @@ const LONGEST_HEADER: usize = 10_000;
 
 /// Reads an array from a source of `len` bytes.
 pub(super) fn read(source: &mut dyn Read, len: u64) -> Outcome<Tensor> {
-    let header_bytes = read_header(source)?;
+    let mut header_bytes = read_header(source)?;
+    let extended = extended_type(&mut header_bytes);
     let header = NpyHeader::from_reader(&header_bytes[..]).map_err(|cause| {
         format!("its header is not valid: {}", cause.to_string().lines().next().unwrap_or_default())
     })?;
-    let npyz::DType::Plain(kind) = header.dtype() else { return Err("it holds records, not numbers".into()) };
-    let encoding = match (kind.type_char(), kind.size_field()) {
-        (TypeChar::Bool, 1) => Encoding::Native(DType::Bool),
-        (TypeChar::Uint, 1) => Encoding::Native(DType::U8),
-        (TypeChar::Uint, 2) => Encoding::U16,
-        (TypeChar::Uint, 4) => Encoding::U32,
-        (TypeChar::Uint, 8) => Encoding::U64,
-        (TypeChar::Int, 1) => Encoding::Native(DType::I8),
-        (TypeChar::Int, 2) => Encoding::Native(DType::I16),
-        (TypeChar::Int, 4) => Encoding::Native(DType::I32),
-        (TypeChar::Int, 8) => Encoding::Native(DType::I64),
-        (TypeChar::Float, 2) => Encoding::Native(DType::F16),
-        (TypeChar::Float, 4) => Encoding::Native(DType::F32),
-        (TypeChar::Float, 8) => Encoding::Native(DType::F64),
-        (TypeChar::Complex, 8) => Encoding::Native(DType::C64),
-        (TypeChar::Complex, 16) => Encoding::Native(DType::C128),
-        (TypeChar::Object, _) => return Err("it holds Python objects, not numbers".into()),
-        (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return Err("it holds strings, not numbers".into()),
-        (TypeChar::RawData, _) => {
-            return Err(format!(
-                "it holds raw bytes ({kind}) and does not say of which type; save bf16 and fp8 as .safetensors"
-            )
-            .into());
-        }
-        _ => return Err(format!("no dtype holds its type {kind} exactly; convert it to float64 or int64 first").into()),
-    };
+    let npyz::DType::Plain(kind) = header.dtype() else { return foreign("it holds records, not numbers") };
+    let encoding = extended.map_or_else(|| encoding_of(&kind), Ok)?;
     // Fortran order is the row-major order of the reversed axes.
     let is_fortran = header.order() == Order::Fortran;
     let mut shape: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
@@ -60,6 +38,47 @@ pub(super) fn read(source: &mut dyn Read, len: u64) -> Outcome<Tensor> {
     Ok(tensor)
 }
 
+fn encoding_of(kind: &TypeStr) -> Outcome<Encoding> {
+    Ok(match (kind.type_char(), kind.size_field()) {
+        (TypeChar::Bool, 1) => Encoding::Native(DType::Bool),
+        (TypeChar::Uint, 1) => Encoding::Native(DType::U8),
+        (TypeChar::Uint, 2) => Encoding::U16,
+        (TypeChar::Uint, 4) => Encoding::U32,
+        (TypeChar::Uint, 8) => Encoding::U64,
+        (TypeChar::Int, 1) => Encoding::Native(DType::I8),
+        (TypeChar::Int, 2) => Encoding::Native(DType::I16),
+        (TypeChar::Int, 4) => Encoding::Native(DType::I32),
+        (TypeChar::Int, 8) => Encoding::Native(DType::I64),
+        (TypeChar::Float, 2) => Encoding::Native(DType::F16),
+        (TypeChar::Float, 4) => Encoding::Native(DType::F32),
+        (TypeChar::Float, 8) => Encoding::Native(DType::F64),
+        (TypeChar::Complex, 8) => Encoding::Native(DType::C64),
+        (TypeChar::Complex, 16) => Encoding::Native(DType::C128),
+        (TypeChar::Object, _) => return foreign("it holds pickled Python objects, not numbers"),
+        (TypeChar::ByteStr | TypeChar::UnicodeStr, _) => return foreign("it holds strings, not numbers"),
+        (TypeChar::RawData, 1) => {
+            let advice = "save it as uint8 and `decode` that, or as .safetensors";
+            return foreign(format!(
+                "its type {kind} is ambiguous: ml_dtypes saves e4m3 and most other formats of one byte alike; {advice}"
+            ));
+        }
+        (TypeChar::RawData, _) => {
+            return foreign(format!("it holds raw bytes ({kind}) and does not say of which type"));
+        }
+        _ => return foreign(format!("no dtype holds its type {kind} exactly; convert it to float64 or int64 first")),
+    })
+}
+
+/// The types that only ml_dtypes writes. The header is changed to name integers of that size, which the parser knows.
+fn extended_type(header: &mut [u8]) -> Option<Encoding> {
+    let types = [(b"'<V2'", Encoding::Native(DType::BF16)), (b"'<f1'", Encoding::Coded(Format::E5M2))];
+    types.into_iter().find_map(|(name, encoding)| {
+        let at = header.windows(name.len()).position(|text| text == name)?;
+        header[at + 2] = b'u';
+        Some(encoding)
+    })
+}
+
 /// The bytes up to the data. The parser trusts their length, their depth and their sizes, so those are checked first.
 fn read_header(source: &mut dyn Read) -> Outcome<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -68,16 +87,16 @@ fn read_header(source: &mut dyn Read) -> Outcome<Vec<u8>> {
         Some(&[1, _, a, b, _, _]) => (10, u16::from_le_bytes([a, b]).into()),
         Some(&[_, _, a, b, c, d]) => (12, u32::from_le_bytes([a, b, c, d]) as usize),
         Some(_) => return Err("it is cut short in its header".into()),
-        None => return Err("it does not start as a .npy file does".into()),
+        None => return foreign("it does not start as a .npy file does"),
     };
     if !(2..=LONGEST_HEADER).contains(&len) {
-        return Err(format!("its header claims {len} bytes, which no array of numbers has").into());
+        return foreign(format!("its header claims {len} bytes, which no array of numbers has"));
     }
     bytes.resize(start + len, 0);
     source.read_exact(&mut bytes[12..]).map_err(|cause| format!("it is cut short in its header: {cause}"))?;
     let text = String::from_utf8_lossy(&bytes[start..]);
     if text.matches(['(', '[', '{']).count() > 3 || text.contains("[(") {
-        return Err("it holds records, not numbers".into());
+        return foreign("it holds records, not numbers");
     }
     let sizes =
         text.rsplit("shape").next().and_then(|rest| rest.split(['(', '[', ')', ']']).nth(1)).unwrap_or_default();

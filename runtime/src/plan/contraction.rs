@@ -65,7 +65,10 @@ impl Program {
         if let Op::Round { chop, exact: ExactOp::Keep, .. } = self.values[addends.value].op {
             // The positions of these draws follow the product's axes, which may not run together as the sum's do.
             let has_one_stride = summed.count_ones() == 1 || !chop.rounding.is_random();
-            if chop.wraps() || !has_one_stride || exact == ExactOp::MulAdd || self.values[addends.value].dtype != dtype
+            if !chop.is_ordinary()
+                || !has_one_stride
+                || exact == ExactOp::MulAdd
+                || self.values[addends.value].dtype != dtype
             {
                 return None;
             }

@@ -103,6 +103,7 @@ impl Sketch {
             Graph::Gather => Op::Gather,
             Graph::Check { check, number, .. } => Op::Check(check, number),
             Graph::Map(op) => Op::Map(op),
+            Graph::Recode(format) => Op::Recode(format),
             Graph::Cast => Op::Cast,
             Graph::Round(round) => {
                 debug_assert!(round.draws.key != 0 || !round.chop.draws(), "a rounding that draws has a key");

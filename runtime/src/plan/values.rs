@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::format::{Chop, ExactOp, UnitSum};
+use crate::format::{Chop, ExactOp, Format, UnitSum};
 use crate::graph::{Check, Combine, Elementwise, Fold, Update};
 use crate::limits::element_count;
 use crate::site::Region;
@@ -133,6 +133,7 @@ pub(crate) enum Op {
     Check(Check, u32),
     Map(Elementwise),
     Cast,
+    Recode(Format),
     /// The operands of `exact`, then a draw if the mode is random.
     Round {
         chop: Chop,

@@ -94,6 +94,13 @@ impl Change {
         promote(terms: impl Into<Option<usize>>) = terms.into();
     }
 
+    /// Sets `random_bits`. A count also makes the mode stochastic.
+    pub fn random_bits(mut self, count: impl Into<Option<u32>>) -> Self {
+        let modes = self.settings.modes;
+        self.settings.modes = count.into().map_or(Chop { random_bits: 0, ..modes }, |count| modes.random_bits(count));
+        self
+    }
+
     /// Sets one side of `factors`.
     pub fn factor(self, side: usize, factor: impl QuantizerValue) -> Self {
         self.mixing(|mixed| mixed.factors[side] = factor.quantizer())
@@ -131,6 +138,7 @@ impl Change {
                 self.chop(chop)
             }
             &Setting::Dtype(position) => self.dtype(DTYPES[position]),
+            &Setting::RandomBits(count) => self.random_bits(count),
             &Setting::Round(position) => self.round(MODES[position].1),
             &Setting::Subnormals(on) => self.subnormals(on),
             &Setting::Saturate(on) => self.saturate(on),

@@ -97,7 +97,7 @@ impl Policy {
 
     /// How values narrow to `F16` or `BF16`.
     pub fn narrowing(&self, dtype: DType) -> Chop {
-        Chop::new(Format::of_dtype(dtype)).rounding(self.modes.rounding)
+        self.modes.mode_for(Format::of_dtype(dtype))
     }
 
     /// Whether `F32` and `F64` arithmetic is the hardware's.

@@ -27,7 +27,7 @@ impl Grid {
 
     fn of_format(format: Format) -> Self {
         let highest = if format.is_fixed() { format.range_bits() } else { format.max_exponent() + 1 };
-        Self { digits: format.precision(), lowest: format.min_exponent() - format.fraction_bits(), highest }
+        Self { digits: format.precision(), lowest: format.lowest_bit(), highest }
     }
 
     pub fn times(self, other: Self) -> Self {

@@ -1,7 +1,7 @@
 //! When a rounding changes nothing, and when the hardware's result may stand in for the exact one.
 
 use crate::dtype::DType;
-use crate::format::{Chop, ExactOp, Format, Rounding};
+use crate::format::{Chop, ExactOp, Format, Irregular, Rounding};
 use crate::formula::Formula;
 
 /// The fewest bits beyond the format's that a stochastic rounding should have to draw on.
@@ -12,6 +12,7 @@ pub(super) const SPARE_BITS: i32 = 12;
 pub(super) fn quickest_type<'a>(working: DType, chop: Chop, mut operands: impl Iterator<Item = &'a Formula>) -> DType {
     // With nearly all the digits of `F32`, a format has no room there for a result that is rounded to odd.
     let is_tight = chop.format() != Format::FP32 && chop.format().precision() + 2 > Format::FP32.precision();
+    let is_tight = is_tight && !matches!(chop.format().irregular(), Some(Irregular::Codebook(_)));
     if is_tight && chop.rounding != Rounding::Stochastic && !working.is_complex() {
         return working.wide();
     }
@@ -41,17 +42,20 @@ fn keeps_all_of(chop: Chop, narrower: Format) -> bool {
     let format = chop.format();
     let least = if chop.flushes() { format.min_normal() } else { format.min_subnormal() };
     let has_range = least <= narrower.min_subnormal() && format.max() >= narrower.max();
-    has_range && format.precision() >= narrower.precision() && chop.infinity(false).is_infinite() && !format.is_fixed()
+    // A subnormal of the format has fewer digits than its normal values.
+    let has_digits = format.precision() >= narrower.precision() && format.lowest_bit() <= narrower.lowest_bit();
+    has_range && has_digits && chop.infinity(false).is_infinite() && format.has_negative_zero()
 }
 
 /// `op`, unless the hardware's result, rounded again, is provably the exact one rounded once.
 pub(super) fn exactness(op: ExactOp, chop: Chop, working: DType, operands: &[Formula]) -> ExactOp {
     let (format, host) = (chop.format(), Format::of_dtype(working));
     let is_hardware = Chop::new(host) == chop.without_flips();
-    let (digits, spare_range) = (format.precision(), host.range_bits() - format.range_bits());
+    let (digits, spare_range) = (format.precision(), host.range_bits() - format.reach_bits());
     // The theorems are Figueroa's; with the host's own range, the subnormals need a third set of digits.
-    let has_margin =
-        2 * digits + 2 <= host.precision() && (spare_range > 0 || (3 * digits <= host.precision() && !chop.flushes()));
+    let has_margin = format.is_float()
+        && 2 * digits + 2 <= host.precision()
+        && (spare_range > 0 || (3 * digits <= host.precision() && !chop.flushes()));
     let is_innocuous = match op {
         ExactOp::Mul if 2 * digits <= host.precision() && spare_range >= 2 => true,
         ExactOp::MulAdd => false,
@@ -69,7 +73,7 @@ pub(super) fn exactness(op: ExactOp, chop: Chop, working: DType, operands: &[For
     };
     let is_plain = if format.is_fixed() { is_exact } else { is_innocuous }
         && operands.iter().all(|operand| lies_on(operand, chop.sparing_infinity()));
-    if (is_plain || is_hardware || (is_hidden && !chop.wraps() && !chop.flushes())) && !working.is_complex() {
+    if (is_plain || is_hardware || (is_hidden && chop.is_ordinary() && !chop.flushes())) && !working.is_complex() {
         ExactOp::Keep
     } else {
         op

@@ -98,11 +98,16 @@ impl Factor<'_> {
         // The rounded copy keeps the order of the axes, which is most often that of their memory.
         let faster: Vec<Dim> = values.levels.dims.iter().skip_while(|dim| *dim != depth).skip(1).cloned().collect();
         let cut = Cut::covering(depth, format.block.unwrap_or(depth.len()));
-        let (x, spanned) = (cut.split(&values), std::slice::from_ref(&cut.within));
-        let others: Vec<Dim> =
-            x.levels.dims.iter().filter(|dim| !spanned.contains(dim) && !self.batch.contains(dim)).cloned().collect();
-        let scales = quantizing.calibrate(&x, spanned, &others);
-        Ok(parts(&quantizing, &x, &scales).map(|part| cut.merged(&part, &faster)))
+        let own = |dim: &&Dim| !self.batch.contains(dim);
+        // The rows of a tile lie along the factor's last axis that is not summed.
+        let last = self.values.levels.dims.iter().filter(own).rfind(|dim| !names.summed.contains(dim));
+        let rows = last.zip(format.rows).map(|(dim, len)| Cut::covering(dim, len));
+        let x = rows.iter().fold(cut.split(&values), |x, rows| rows.split(&x));
+        let spanned: Vec<Dim> = rows.iter().chain([&cut]).map(|cut| cut.within.clone()).collect();
+        let others: Vec<Dim> = x.levels.dims.iter().filter(own).filter(|dim| !spanned.contains(dim)).cloned().collect();
+        let scales = quantizing.calibrate(&x, &spanned, &others);
+        let whole = |part: Formula| cut.merged(&rows.iter().fold(part, |part, rows| rows.merged(&part, &[])), &faster);
+        Ok(parts(&quantizing, &x, &scales).map(whole))
     }
 
     fn codes(&self, unit: Unit, names: &Names, depth: &Dim) -> Result<Codes> {

@@ -69,7 +69,8 @@ fn relinked(node: &Node, inputs: Vec<Formula>) -> Formula {
         Op::Map(op) if first.dtype.is_complex() && complex::is_function(op) => {
             return complex::function(op, &inputs).spread(&node.levels);
         }
-        Op::View { .. } | Op::Bordered { .. } | Op::Reshape | Op::Gather | Op::Map(Re | Im) => first.marks.rounded,
+        Op::Bordered { .. } => first.marks.rounded.filter(|chop| chop.format().has_zero()),
+        Op::View { .. } | Op::Reshape | Op::Gather | Op::Map(Re | Im) => first.marks.rounded,
         Op::Map(Conj) => first.marks.rounded.filter(|chop| chop.format().has_negative_zero()),
         _ => node.marks.rounded,
     };

@@ -3,7 +3,7 @@
 use super::step::Step;
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::format::{Chop, ExactOp, Format, Scaled, Scheme, pow2};
+use crate::format::{Chop, ExactOp, Format, ScaleRule, Scaled, Scheme, pow2};
 use crate::formula::Formula;
 use crate::formula::statistics::binade;
 use crate::graph::{Role, Round, ScalePart};
@@ -70,8 +70,9 @@ pub(super) fn scales(step: &Step, format: Scaled, spanned: usize, part: ScalePar
 
 impl Quantizing {
     fn new(step: &Step, format: Scaled, is_operand: bool) -> Self {
-        let mode = format.rounding.unwrap_or(step.operation.context.settings.rounding());
-        let chop = Chop::new(format.elements()).rounding(mode).saturate(true);
+        let elements = format.elements();
+        let chop = step.operation.context.settings.chop_to(elements).mode_for(elements).saturate(true);
+        let chop = format.rounding.map_or(chop, |mode| chop.rounding(mode));
         let exact =
             if matches!(format.scheme, Scheme::Mx(_) | Scheme::Absmax(_)) { ExactOp::Keep } else { ExactOp::Div };
         let draws = if is_operand { step.fresh_draws(chop) } else { step.draws(chop, 0) };
@@ -105,8 +106,12 @@ impl Quantizing {
             Scales { boost: boost.clone(), ..Scales::new(or_one(boosted(largest.clone(), &boost) / top)) }
         };
         match format.scheme {
-            Scheme::Mx(format) => {
-                let scale = binade(&largest) * pow2(-format.max().log2().floor() as i32);
+            Scheme::Mx(elements) => {
+                let (binade, top_binade) = (binade(&largest), libm::scalbn(1.0, libm::ilogb(elements.max())));
+                let mut scale = &binade * (1.0 / top_binade);
+                if format.scale_rule == ScaleRule::Up {
+                    scale = largest.gt(binade * (elements.max() / top_binade)).select(&scale * 2.0, &scale);
+                }
                 // The product is NaN for a block that is not finite.
                 Scales::new(scale.clamp(pow2(-127), pow2(127)) + &largest * 0.0)
             }
@@ -121,7 +126,8 @@ impl Quantizing {
                 let tensor_scale = two_level.then(whole);
                 let reach = tensor_scale.as_ref().map_or(top.into(), |scale| scale * top);
                 let scale = quotient(&largest, reach, Chop::new(Format::E4M3).saturate(true));
-                Scales { tensor_scale, ..Scales::new(scale.maximum(Format::E4M3.min_normal())) }
+                let least = if format.subnormal_scales { 0.0 } else { Format::E4M3.min_normal() };
+                Scales { tensor_scale, ..Scales::new(scale.maximum(least)) }
             }
             Scheme::Absmax(format) => to_reach(format.max()),
             Scheme::Symmetric(_) => to_reach(format.codes().1),
@@ -138,7 +144,10 @@ impl Quantizing {
     /// The codes of `x`, less any zero point.
     pub fn codes(&self, x: &Formula, scales: &Scales) -> Formula {
         let x = scales.boost.as_ref().map_or(x.clone(), |boost| x * boost);
-        let codes = (&x / scales.whole()).rounded(self.round, x.dtype);
+        // Under a scale of 0 every code stands for 0, and none may be NaN.
+        let (whole, may_be_zero) = (scales.whole(), self.format.subnormal_scales);
+        let divisor = if may_be_zero { whole.eq(0).select(1, &whole) } else { whole };
+        let codes = (&x / divisor).rounded(self.round, x.dtype);
         if !matches!(self.format.scheme, Scheme::Symmetric(_) | Scheme::Affine(_)) {
             return codes;
         }

@@ -163,7 +163,7 @@ impl Step<'_> {
 fn drawn_from(value: Formula, chop: Chop) -> Formula {
     let format = chop.format();
     let has_room = format.fits(DType::F32) && format.precision() + SPARE_BITS <= f32::MANTISSA_DIGITS as i32;
-    if value.dtype != DType::F64 || chop.rounding != Rounding::Stochastic || !has_room || chop.wraps() {
+    if value.dtype != DType::F64 || chop.rounding != Rounding::Stochastic || !has_room || !chop.is_ordinary() {
         return value;
     }
     value.snapped(Chop::new(Format::FP32).rounding(Rounding::Odd), ExactOp::Keep).to(DType::F32)

@@ -104,7 +104,9 @@ impl Operation<'_> {
     /// The least and the greatest value with which `x`, a part of an element of `operand`, can enter.
     pub fn entering(&self, operand: &Value, x: f64) -> [f64; 2] {
         match self.settings.chop {
-            Some(rule) if x.is_infinite() && rule.grid.top == Top::Infinity => [x; 2],
+            Some(rule) if x.is_infinite() && matches!(rule.grid.top, Top::Infinity | Top::InfinityWithOneZero) => {
+                [x; 2]
+            }
             Some(rule) if !operand.is_number && operand.carried.is_none() => rule.extremes().map(|rule| rule.apply(x)),
             _ => [x; 2],
         }

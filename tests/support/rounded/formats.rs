@@ -13,6 +13,9 @@ pub enum Top {
     /// NaN takes the code of -0.
     NanWithOneZero,
     Largest,
+    /// These two are P3109's, which have no -0.
+    InfinityWithOneZero,
+    LargestWithOneZero,
     /// Fixed point, which clamps, and has one more negative value.
     Fixed,
 }
@@ -59,7 +62,7 @@ impl Grid {
     /// Every such format holds 0, 1 and -1.
     pub fn random(random: &mut Rng) -> Self {
         let named = |name, fraction_bits, min_exponent, max, top| Self { name, fraction_bits, min_exponent, max, top };
-        match random.usize(..22) {
+        match random.usize(..26) {
             0 | 1 => named(Format::E4M3, 3, -6, 448.0, Top::Nan),
             2 => named(Format::E5M2FNUZ, 2, -15, 57344.0, Top::NanWithOneZero),
             3 => named(Format::E4M3FNUZ, 3, -7, 240.0, Top::NanWithOneZero),
@@ -76,6 +79,10 @@ impl Grid {
             18 => Self::float(random.u32(2..=8), random.u32(1..=23)),
             19 => Self::float(random.u32(2..=11), random.u32(1..=52)),
             20 => Self::fixed(random.u32(2..=10), random.u32(0..=14)),
+            21 => named("binary8p4se".parse().unwrap(), 3, -7, 224.0, Top::InfinityWithOneZero),
+            22 => named("binary8p3sf".parse().unwrap(), 2, -15, 57344.0, Top::LargestWithOneZero),
+            23 => named(Format::float_with_bias(4, 3, 11).unwrap(), 3, -10, 15.0, Top::Infinity),
+            24 => named(Format::float_with_bias(6, 9, 4).unwrap(), 9, -3, scaled(1023.0, 49), Top::Infinity),
             _ => Self::fixed(random.u32(2..=20), random.u32(0..=33)),
         }
     }
@@ -177,13 +184,17 @@ impl Rule {
     }
 
     fn signed(self, magnitude: f64, is_negative: bool) -> f64 {
-        let loses_sign = magnitude == 0.0 && matches!(self.grid.top, Top::NanWithOneZero | Top::Fixed);
+        let loses_sign = magnitude == 0.0
+            && matches!(
+                self.grid.top,
+                Top::NanWithOneZero | Top::InfinityWithOneZero | Top::LargestWithOneZero | Top::Fixed
+            );
         if is_negative && !loses_sign { -magnitude } else { magnitude }
     }
 
     fn past_the_range(self, is_negative: bool) -> f64 {
         match self.grid.top {
-            Top::Infinity if !self.saturate => f64::INFINITY,
+            Top::Infinity | Top::InfinityWithOneZero if !self.saturate => f64::INFINITY,
             Top::Nan | Top::NanWithOneZero if !self.saturate => f64::NAN,
             _ => self.grid.limit(is_negative),
         }

@@ -81,7 +81,9 @@ impl Program {
     fn may_hold_a_mask(&self, step: &Step) -> bool {
         let ancestors = self.ancestors(step);
         let rules = ancestors.iter().map(|&number| self.chop_of(&self.steps[number])).chain([self.chop_of(step)]);
-        let lacks_infinity = rules.flatten().any(|rule| rule.grid.top != Top::Infinity || rule.saturate);
+        let lacks_infinity = rules
+            .flatten()
+            .any(|rule| !matches!(rule.grid.top, Top::Infinity | Top::InfinityWithOneZero) || rule.saturate);
         // Two entries of half the size can add up to a mask.
         let is_large =
             |&number: &usize| self.values[number].table.values.iter().any(|z| z.re.abs() >= MASK_FROM / -2.0);

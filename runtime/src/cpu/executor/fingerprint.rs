@@ -143,6 +143,7 @@ impl Fingerprint {
             Op::Map(op) => op.hash(self),
             Op::Round(round) => (round.chop, round.exact, round.draws.stream).hash(self),
             Op::Reduce { fold, axes, draws } => (fold, axes, draws.stream).hash(self),
+            Op::Recode(format) => format.hash(self),
             Op::UnitSum(sum) => sum.hash(self),
             Op::Scan { fold, axis, draws } => (fold, axis, draws.stream).hash(self),
             Op::Argsort { axis, descending } => (axis, descending).hash(self),

@@ -65,6 +65,12 @@ fn fault(check: Check, value: i64) -> Error {
             error!(OutOfBounds, "the index {value} is outside 0..{len}; use `wrap`, `clamp` or `pad`")
         }
         Check::Fits(dtype) => error!(Arithmetic, "{value} does not fit in {dtype}; use `to` if it should wrap"),
+        Check::Code(format) => {
+            error!(OutOfBounds, "{value} is not a code of {format}, which has 0 to {}", format.last_code())
+        }
+        Check::Encoded(format) => {
+            error!(Arithmetic, "NaN has no code in {format}; replace it first, with `if` and `is_nan`")
+        }
         Check::Finite => error!(Arithmetic, "a value is not finite"),
         Check::Divisor => error!(Arithmetic, "integer division by zero"),
         Check::Exponent => error!(Arithmetic, "an integer has no power {value}; convert it to a float with `to`"),

@@ -14,7 +14,7 @@ use super::reductions::{rows, scans};
 use super::rounding::recipe::Recipe;
 use super::rounding::{random, running, tiles};
 use crate::dtype::DType;
-use crate::format::Chop;
+use crate::format::{Chop, Format};
 use crate::graph::{Check, Combine, Elementwise, Update};
 
 #[derive(Clone, Debug)]
@@ -54,6 +54,8 @@ pub(crate) enum Function {
     },
     /// `I64` to an `F64` that rounds to any narrower format as the integer would.
     ConvertToOdd,
+    /// From `F64` values to their `I64` codes, or back.
+    Recode(Format),
     /// The addresses of its input, as values.
     Count,
     /// From the addresses of its first input, and the key in its second.
@@ -160,6 +162,7 @@ impl Call {
             match self.function {
                 Function::Convert { from } => convert::convert(isa, from, dtype, tile, spans.first()),
                 Function::ConvertToOdd => convert::to_odd(tile, spans.first()),
+                Function::Recode(format) => convert::recode(format, dtype, tile, spans.first()),
                 Function::Count => random::count(isa, dtype, tile, spans.first()),
                 Function::Draw => random::draw(isa, dtype, tile, spans.first()),
                 Function::Random => random::uniform(isa, dtype, tile, spans.first()),

@@ -257,6 +257,10 @@ impl<'a> Lowering<'a> {
                 self.kernel.terms.map(op, value.dtype, last_type, operands, self.domain)
             }
             Op::Cast => self.cast(&input(0), value.dtype),
+            Op::Recode(format) => {
+                let source = self.read_as(&input(0), if lane == DType::I64 { DType::F64 } else { DType::I64 });
+                smallvec![self.terms().add(Kind::Call(Function::Recode(format)), lane, &source)]
+            }
             Op::Round { chop, exact, .. } => self.round(value, map, chop, exact),
             Op::Flip(chop) => {
                 let (parts, draws) = (self.read_as(&input(0), lane), self.read(&input(1)));

@@ -1,5 +1,6 @@
 //! The operations of the language, as methods, operators and functions.
 
+mod codes;
 mod einsum;
 mod join;
 mod math;

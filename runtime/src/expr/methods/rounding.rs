@@ -1,11 +1,12 @@
 //! Rounding on request: `round_to`, scaled formats and chopped tensors.
 
+use super::codes;
 use super::scaled::{self, Scales};
 use crate::error::{Result, Site, ensure};
 use crate::expr::axes::{Axes, Named};
 use crate::expr::nodes::settle;
 use crate::expr::operands::{Expr, Value};
-use crate::format::{Chop, Scaled};
+use crate::format::{Chop, Format, Scaled};
 use crate::graph::{Context, Kind, Node, Operation, only, written};
 use crate::precision::ToChop;
 use crate::tensor::Tensor;
@@ -24,6 +25,26 @@ pub trait Roundings: Value {
     #[track_caller]
     fn round_to(&self, chop: impl ToChop) -> Expr {
         round_to(self.expr(), chop.to_chop())
+    }
+
+    /// Rounds, and gives the code of each value as an `I64`. A NaN is an error in a format that has no code for it.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// let codes = tensor![1.0, -0.3].encode(Format::E4M3).eval()?;
+    /// assert_eq!(codes.to_vec::<i64>()?, [0x38, 0xaa]);
+    /// assert_eq!(codes.decode(Format::E4M3).eval()?.to_vec::<f32>()?, [1.0, -0.3125]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    fn encode(&self, chop: impl ToChop) -> Expr {
+        codes::encode(self.expr(), chop.to_chop())
+    }
+
+    /// The values that these integers are the codes of. One that is no code is an error.
+    #[track_caller]
+    fn decode(&self, format: Format) -> Expr {
+        codes::decode(self.expr(), format)
     }
 
     /// Rounds to a scaled format along `axes`, and gives the values that the codes stand for.

@@ -2,10 +2,10 @@
 
 use super::math::Math;
 use super::reduce::require_real;
-use super::structure::{Structure, along, along_one};
+use super::structure::{Structure, along};
 use crate::dim::Dim;
 use crate::dtype::DType;
-use crate::error::{Result, Site};
+use crate::error::{Result, Site, ensure};
 use crate::expr::axes::Named;
 use crate::expr::nodes::types::settled_type;
 use crate::expr::operands::{Expr, IntoExpr};
@@ -17,7 +17,7 @@ use crate::tensor::{Levels, joined};
 /// The scales of a quantized value. `value = (code - zero_point) × scale × tensor_scale`.
 ///
 /// They lack the axes that were quantized. In a format with blocks, `scale` and `zero_point` have the blocks as
-/// their leading positional axis.
+/// their leading positional axis, and with tiles their two leading ones.
 #[derive(Clone, Debug)]
 pub struct Scales {
     /// One for each block, or for all of the quantized axes.
@@ -57,23 +57,34 @@ fn spanned_axes(x: &Node, format: Scaled, dims: &[Dim]) -> Result<AxisList> {
     Ok(axes)
 }
 
-/// Runs `job` on `values` and the dims that one scale spans, with the dim that counts the blocks if there are any.
+/// Runs `job` on `values` and the dims that one scale spans, with the dims that count the blocks if there are any.
 fn in_blocks(
     values: Node,
     format: Scaled,
     axes: &Named,
     site: Site,
-    job: impl FnOnce(&Expr, &[Dim], Option<&Dim>) -> Result<Expr>,
+    job: impl FnOnce(&Expr, &[Dim], &[Dim]) -> Result<Expr>,
 ) -> Result<Node> {
-    let values = prepare(&values, format)?;
-    let Some(block) = format.block else { return along(values, axes, site, |x, dims| job(&x, dims, None)) };
-    along_one(values, axes, site, |x, dim| {
-        let x = x.into_node()?;
+    let sides = format.sides();
+    along(prepare(&values, format)?, axes, site, |x, dims| {
+        if sides.is_empty() {
+            return job(&x, dims, &[]);
+        }
+        let advice = match sides.len() {
+            1 => "has blocks along one axis; for two, use `tile([rows, columns])`, or join them into one",
+            _ => "has tiles over two axes; for one, use `block`",
+        };
+        ensure!(dims.len() == sides.len(), BadAxis, "{} axes are named, but `{format}` {advice}", dims.len());
+        let x = Formula::from(x.into_node()?);
         x.levels.sizes()?;
-        let cut = Cut::covering(dim, block);
-        let split = cut.split(&x.into()).into_node().into();
-        let result = Formula::from(job(&split, std::slice::from_ref(&cut.within), Some(&cut.blocks))?.into_node()?);
-        Ok(if result.has(&cut.within) { cut.merged(&result, &[]) } else { result }.into_node().into())
+        let cuts: Vec<Cut> = dims.iter().zip(sides).map(|(dim, len)| Cut::covering(dim, len)).collect();
+        let (within, blocks): (Vec<Dim>, Vec<Dim>) =
+            cuts.iter().map(|cut| (cut.within.clone(), cut.blocks.clone())).unzip();
+        let split = cuts.iter().fold(x, |x, cut| cut.split(&x)).into_node().into();
+        let result = Formula::from(job(&split, &within, &blocks)?.into_node()?);
+        let merged =
+            |result: Formula, cut: &Cut| if result.has(&cut.within) { cut.merged(&result, &[]) } else { result };
+        Ok(cuts.iter().fold(result, merged).into_node().into())
     })
 }
 
@@ -94,8 +105,9 @@ pub(super) fn quantize(values: Expr, format: Scaled, axes: &Named, given: Option
             };
             // The operand's other positional axes are bound to its last dims by now.
             let others: Vec<&Dim> =
-                x.levels.dims.iter().filter(|dim| !dims.contains(dim) && Some(*dim) != blocks).collect();
-            let axes: Vec<Dim> = blocks.iter().chain(&others[others.len() - other_axes..]).copied().cloned().collect();
+                x.levels.dims.iter().filter(|dim| !dims.contains(dim) && !blocks.contains(dim)).collect();
+            let axes: Vec<Dim> =
+                blocks.iter().chain(others[others.len() - other_axes..].iter().copied()).cloned().collect();
             let bound = |part: &Expr| {
                 if part.shape().is_ok_and(|shape| shape.is_empty()) { part.clone() } else { part.at(&axes) }
             };
@@ -119,9 +131,9 @@ pub(super) fn scales(values: Expr, format: Scaled, axes: &Named) -> Scales {
 }
 
 fn scale_part(values: Node, format: Scaled, axes: &Named, part: ScalePart, site: Site) -> Result<Node> {
-    let (working, mut counter) = (result_type(&values), None);
+    let (working, mut counter) = (result_type(&values), Vec::new());
     let scales = in_blocks(values, format, axes, site, |x, dims, blocks| {
-        counter = blocks.cloned();
+        counter = blocks.to_vec();
         let (x, axes) = (x.node()?, spanned_axes(&x.node()?, format, dims)?);
         let (spanned, dtype) = match (part, format.scheme) {
             (ScalePart::TensorScale, Scheme::Nvfp4 { two_level: true }) => (axes.len(), DType::F64),
@@ -135,6 +147,6 @@ fn scale_part(values: Node, format: Scaled, axes: &Named, part: ScalePart, site:
         Ok(Node::from(written(operation.along(axes), only(x), levels, dtype)).into())
     });
     let scales = scales.map_err(|error| error.at(site))?;
-    let counter = counter.filter(|blocks| scales.levels.dims.contains(blocks));
-    Expr::from(scales).order(Vec::from_iter(counter)).into_node()
+    counter.retain(|blocks| scales.levels.dims.contains(blocks));
+    Expr::from(scales).order(counter).into_node()
 }

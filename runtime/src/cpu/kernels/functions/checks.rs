@@ -60,6 +60,7 @@ pub(crate) unsafe fn check(
         Check::Index { len: 0 } => (0, 0),
         Check::Index { len } => (0, len as i64 - 1),
         Check::Fits(dtype) => dtype.range(),
+        Check::Code(format) | Check::Encoded(format) => (0, format.last_code() as i64),
         Check::Divisor => (1, -1),
         Check::Exponent | Check::Finite => (0, i64::MAX),
     };

@@ -3,6 +3,7 @@
 use crate::cpu::kernels::lanes::vector::map_scalars;
 use crate::cpu::kernels::lanes::{Isa, Span, Tile, dispatch};
 use crate::dtype::DType;
+use crate::format::Format;
 
 /// Converts as Rust's `as` does. An integer on its way to `Bool` must be 0 or 1.
 pub(crate) unsafe fn convert(isa: Isa, from: DType, to: DType, tile: Tile, [input, output]: [Span; 2]) {
@@ -72,4 +73,19 @@ pub(crate) unsafe fn to_odd(tile: Tile, [input, output]: [Span; 2]) {
         |[x]: [i64; 1]| (if x.unsigned_abs() >> 53 == 0 || x & 0x7ff == 0 { x } else { x & !0x7ff | 0x800 }) as f64;
     // SAFETY: the caller's contract is passed on.
     unsafe { map_scalars(tile, [input], output, jam) }
+}
+
+pub(crate) unsafe fn recode(format: Format, to: DType, tile: Tile, [input, output]: [Span; 2]) {
+    const TABLE: usize = 256;
+    // SAFETY: the caller's contract is passed on.
+    unsafe {
+        if to == DType::I64 {
+            map_scalars(tile, [input], output, |[value]| format.encode(value).map_or(-1, |code| code as i64));
+        } else if format.last_code() < TABLE as u64 && tile.rows().len() * tile.len > TABLE {
+            let values: [f64; TABLE] = std::array::from_fn(|code| format.decode(code as u64));
+            map_scalars(tile, [input], output, |[code]: [u64; 1]| values[code as usize % TABLE]);
+        } else {
+            map_scalars(tile, [input], output, |[code]| format.decode(code));
+        }
+    }
 }

@@ -300,7 +300,7 @@ trait Registers: Halved {
     }
 
     #[inline(always)]
-    fn round_in_range<S: Simd, const N: usize>(x: [Self::Vector<S>; N], _: [f64; 5]) -> [Self::Vector<S>; N] {
+    fn round_in_range<S: Simd, const N: usize>(x: [Self::Vector<S>; N], _: [f64; 6]) -> [Self::Vector<S>; N] {
         x
     }
 
@@ -336,7 +336,7 @@ macro_rules! float_registers {
             }
 
             #[inline(always)]
-            fn round_in_range<S: Simd, const N: usize>(x: [Self::Vector<S>; N], constants: [f64; 5]) -> [Self::Vector<S>; N] {
+            fn round_in_range<S: Simd, const N: usize>(x: [Self::Vector<S>; N], constants: [f64; 6]) -> [Self::Vector<S>; N] {
                 Nearest::in_range(x, constants)
             }
 

@@ -61,7 +61,7 @@ struct Rounding<R> {
     op: ExactOp,
     is_random: bool,
     changes_nothing: bool,
-    nearest: Option<[f64; 5]>,
+    nearest: Option<[f64; 6]>,
 }
 
 impl Rounding<Recipe> {
@@ -171,6 +171,7 @@ impl Roundings {
             match way {
                 Way::Trusted => run!(Trusted, GROUP),
                 Way::Lossy => run!(Lossy, GROUP),
+                Way::Irregular => run!(Irregular, 1),
                 _ => run!(Residual, 1),
             }
         }))
@@ -210,7 +211,7 @@ impl BlockDraws {
     }
 }
 
-const WAYS: [Way; 5] = [Way::Trusted, Way::ToOdd, Way::Neighbours, Way::Lossy, Way::Residual];
+const WAYS: [Way; 6] = [Way::Trusted, Way::ToOdd, Way::Neighbours, Way::Lossy, Way::Irregular, Way::Residual];
 
 /// The inner step for sums that are rounded by `WAYS[WAY]`, `GROUP` rows at a time.
 #[derive(Clone, Copy)]

@@ -13,6 +13,7 @@ pub(super) struct Grid<V> {
     pub chop: Chop,
     pub flushes: bool,
     pub has_negative_zero: bool,
+    pub has_one_digit: bool,
     pub lowest_binade: V,
     /// The bits of a value that choose its binade, of which fixed point has none.
     exponent_mask: V,
@@ -40,7 +41,8 @@ impl Constants {
             (pow2(format.min_exponent()), if format.is_fixed() { 0.0 } else { f64::INFINITY });
         let dropped = host.fraction_bits() - format.fraction_bits();
         let has_room = format.precision() + 2 <= host.precision();
-        let shift_limit = if has_room { format.max().min(pow2(host.max_exponent() - dropped)) } else { 0.0 };
+        let shift_limit =
+            if has_room && format.is_signed() { format.max().min(pow2(host.max_exponent() - dropped)) } else { 0.0 };
         let [half_steps, step] = [format.fraction_bits() - 1, -format.fraction_bits()].map(pow2);
         let [[a, b], [c, d], [e, f]] =
             [Chop::limit, Chop::overflow, Chop::infinity].map(|of| [of(chop, false), of(chop, true)]);
@@ -95,6 +97,7 @@ impl<V: Copy> Grid<V> {
             chop,
             flushes: chop.flushes(),
             has_negative_zero: chop.format().has_negative_zero(),
+            has_one_digit: chop.format().is_float() && chop.format().precision() == 1,
             lowest_binade: number!(0),
             exponent_mask: number!(1),
             half_steps: number!(2),
@@ -257,7 +260,7 @@ impl<V: Copy> Grid<V> {
         V: SimdFloat<S, Element: Real>,
     {
         let mut rounded = rounded;
-        if !is_all_below(x, self.limit[0]) {
+        if !self.chop.format().is_signed() || !is_all_below(x, self.limit[0]) {
             rounded = each!(|rounded, x| {
                 let is_past = rounded.abs().simd_gt(by_sign(x.is_sign_negative(), self.limit)) | x.is_infinite();
                 is_past.select(self.past_range(x), rounded)

@@ -2,6 +2,7 @@
 
 pub(super) mod directed;
 mod grid;
+mod irregular;
 pub(super) mod nearest;
 pub(super) mod operands;
 pub(super) mod random;

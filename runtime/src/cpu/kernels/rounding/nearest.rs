@@ -10,7 +10,7 @@ use crate::format::{Chop, Format, Rounding, pow2};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Nearest {
     /// The format's range lies well inside the lane's.
-    InRange([f64; 5]),
+    InRange([f64; 6]),
     /// The format has the lane's exponents, so it just drops this many bits.
     FullRange(u64),
 }
@@ -19,8 +19,8 @@ impl Nearest {
     pub fn new(chop: Chop, lane: DType) -> Option<Self> {
         let (format, host) = (chop.format(), Format::of_dtype(lane));
         let dropped = host.fraction_bits() - format.fraction_bits();
-        let is_ordinary = chop.rounding == Rounding::NearestEven && !chop.spares_infinity;
-        if !is_ordinary || chop.flushes() || !format.has_negative_zero() || dropped < 2 {
+        let is_ordinary = chop.is_ordinary() && chop.rounding == Rounding::NearestEven && !chop.spares_infinity;
+        if !is_ordinary || chop.flushes() || !format.is_float() || !format.is_signed() || dropped < 2 {
             return None;
         }
         let above_range = format.max_exponent() + 1;
@@ -31,9 +31,12 @@ impl Nearest {
                 1.5 * pow2(dropped),
                 format.max(),
                 chop.overflow(false),
+                if format.has_negative_zero() { -0.0 } else { 0.0 },
             ]))
         } else {
-            let has_same_range = format.range_bits() == host.range_bits() && !chop.saturate;
+            let has_same_range = format.has_negative_zero()
+                && (format.min_exponent(), format.max_exponent()) == (host.min_exponent(), host.max_exponent())
+                && !chop.saturate;
             has_same_range.then_some(Self::FullRange(dropped as u64))
         }
     }
@@ -42,9 +45,10 @@ impl Nearest {
     #[inline(always)]
     pub(crate) fn in_range<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
         x: [V; N],
-        constants: [f64; 5],
+        constants: [f64; 6],
     ) -> [V; N] {
-        let (simd, [min_normal, top_binade, shift, max, overflow]) = (x[0].token(), constants);
+        let (simd, [min_normal, top_binade, shift, max, overflow, signed_zero]) = (x[0].token(), constants);
+        let signed_zero: V = splat(simd, signed_zero);
         let (min_normal, top_binade, shift): (V, V, V) =
             (splat(simd, min_normal), splat(simd, top_binade), splat(simd, shift));
         let binades = each!(|x| greater(binade(x), min_normal));
@@ -53,11 +57,14 @@ impl Nearest {
             highest = greater(highest, binade);
         }
         if highest.simd_lt(top_binade).all_true() {
-            return each!(|x, binades| binades.mul_add(-shift, binades.mul_add(shift, x)).copysign(x));
+            // Only a zero has lost its sign.
+            let rounded = each!(|x, binades| binades.mul_add(-shift, binades.mul_add(shift, x)));
+            return each!(|x, rounded| V::from_bits(rounded.to_bits() | (x.to_bits() & signed_zero.to_bits())));
         }
         let binades = each!(|binades| binades.min(top_binade + top_binade));
         let rounded = each!(|x, binades| binades.mul_add(-shift, binades.mul_add(shift, x.abs())));
-        each!(|x, rounded| rounded.simd_gt(splat::<S, V>(simd, max)).select(splat(simd, overflow), rounded).copysign(x))
+        each!(|x, rounded| rounded.simd_gt(splat::<S, V>(simd, max)).select(splat(simd, overflow), rounded).copysign(x)
+            + signed_zero)
     }
 
     /// Adds just under half a step, and clears the `dropped` bits. An odd kept part first breaks a tie upward.

@@ -5,11 +5,11 @@ use fearless_simd::prelude::*;
 use super::directed::{DOWN, TOWARD_ZERO, UP, directed, has_directed_arithmetic};
 use super::grid::{Constants, Grid, odd};
 use super::operands::{DRAWS, Operands, hardware};
-use super::residual;
+use super::{irregular, residual};
 use crate::cpu::kernels::lanes::vector::{Real, each, patch, splat};
 use crate::cpu::kernels::lanes::{Isa, dispatch};
 use crate::dtype::{DType, Element};
-use crate::format::{Chop, ExactOp, Format, Rounding};
+use crate::format::{Chop, ExactOp, Format, Irregular, Rounding};
 
 /// An operation and the rounding of its result. It is chosen when the plan is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +20,7 @@ pub(crate) struct Recipe {
     /// Whether it matters if what the operation loses is too small for the lane type.
     minds_underflow: bool,
     constants: Constants,
+    irregular: Option<Irregular>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +33,8 @@ pub(crate) enum Way {
     Neighbours,
     /// Stochastic rounding, which adds what the hardware lost to the draw.
     Lossy,
+    /// The format is a posit or a codebook.
+    Irregular,
     /// What the hardware lost decides. This always works, and stands in for the two ways that need AVX-512.
     Residual,
 }
@@ -51,7 +54,8 @@ impl Recipe {
     pub fn exact(op: ExactOp, chop: Chop, lane: DType) -> Self {
         let (format, host) = (chop.format(), Format::of_dtype(lane));
         let way = match chop.rounding {
-            _ if chop.wraps() => Way::Residual,
+            _ if format.is_irregular() => Way::Irregular,
+            _ if !chop.is_ordinary() => Way::Residual,
             _ if op == ExactOp::Keep => Way::Trusted,
             Rounding::Stochastic => Way::Lossy,
             _ if format.precision() + 2 <= host.precision() && format.fits(lane) => Way::ToOdd,
@@ -65,7 +69,7 @@ impl Recipe {
             ExactOp::MulAdd => reaches_bottom || chop.flushes(),
             _ => reaches_bottom,
         };
-        Self { op, chop, way, minds_underflow, constants: Constants::of(chop, lane) }
+        Self { op, chop, way, minds_underflow, constants: Constants::of(chop, lane), irregular: format.irregular() }
     }
 
     /// Rounds the hardware's result of `op`, if it can do both at once.
@@ -115,6 +119,7 @@ impl<V: Copy> Rounder<'_, V> {
             Way::ToOdd if is_directed => self.through_odd(operands),
             Way::Neighbours if is_directed => self.neighbour(operands),
             Way::Lossy => self.lossy(operands),
+            Way::Irregular => self.irregular(operands),
             _ => {
                 let (mut results, redo) = (operands.get(0), |lane: [V::Element; 4]| self.recipe.scalar(lane));
                 for (k, result) in results.iter_mut().enumerate() {
@@ -214,6 +219,16 @@ impl<V: Copy> Rounder<'_, V> {
             self.grid.round_lossy(results, lost, operands.get(DRAWS))
         };
         if may_underflow { self.patched(rounded, tiny, operands) } else { rounded }
+    }
+
+    #[inline(always)]
+    fn irregular<S: Simd, const N: usize>(&self, operands: impl Operands<V, N>) -> [V; N]
+    where
+        V: SimdFloat<S, Element: Real>,
+    {
+        let Some(format) = self.recipe.irregular else { unreachable!("only such a format has this way") };
+        let (rounded, doubtful) = irregular::round((format, self.grid.chop, self.op), operands);
+        self.patched(rounded, doubtful, operands)
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use super::grid::{Grid, by_sign, last_bit};
 use super::operands::Operands;
 use crate::cpu::kernels::lanes::vector::{Real, patch, splat};
-use crate::format::{ExactOp, Rounding, pow2};
+use crate::format::{Chop, ExactOp, Rounding, pow2};
 
 /// The exact result of `op` of the first three operands, rounded. The fourth is the draw.
 #[inline(always)]
@@ -66,7 +66,8 @@ pub(super) fn losses<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
         };
     }
     match op {
-        ExactOp::Keep | ExactOp::Add => for_each!(|k| arithmetic(ExactOp::Add, a[k], operands.get(1)[k], false)),
+        ExactOp::Keep => for_each!(|k| arithmetic(ExactOp::Keep, a[k], a[k], false)),
+        ExactOp::Add => for_each!(|k| arithmetic(ExactOp::Add, a[k], operands.get(1)[k], false)),
         ExactOp::Sub => for_each!(|k| arithmetic(ExactOp::Sub, a[k], operands.get(1)[k], false)),
         ExactOp::Mul => for_each!(|k| arithmetic(ExactOp::Mul, a[k], operands.get(1)[k], false)),
         ExactOp::Div => for_each!(|k| arithmetic(ExactOp::Div, a[k], operands.get(1)[k], false)),
@@ -83,7 +84,7 @@ fn is_tiny<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V::Mask {
 }
 
 #[inline(always)]
-fn is_nonzero<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V::Mask {
+pub(super) fn is_nonzero<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V::Mask {
     !x.simd_eq(splat::<S, V>(x.token(), 0.0))
 }
 
@@ -131,6 +132,49 @@ fn mul_add<S: Simd, V: SimdFloat<S, Element: Real>>(a: V, b: V, c: V, down: bool
     (result, ((high - result) + high_lost) + low_lost, tiny)
 }
 
+/// Where values lie between their two neighbours, as seen from the one nearer to zero.
+pub(super) struct Place<V, Mask> {
+    pub negative: Mask,
+    pub inexact: Mask,
+    /// Whether the code of that neighbour is.
+    pub is_odd: Mask,
+    /// Only its sign counts: it is 0 in a tie.
+    pub past_half: V,
+    pub fraction: V,
+}
+
+impl<V, Mask> Place<V, Mask> {
+    /// The lanes that take the other neighbour. Also those whose fraction is just what a limited draw can be, so that
+    /// the least error in it would matter.
+    #[inline(always)]
+    pub fn goes_away<S: Simd>(self, chop: Chop, draw: V) -> (Mask, Mask)
+    where
+        V: SimdFloat<S, Element: Real, Mask = Mask>,
+        Mask: SimdMask<S>,
+    {
+        let (Self { negative, inexact, is_odd, past_half, fraction }, simd) = (self, draw.token());
+        let (zero, none): (V, _) = (splat(simd, 0.0), Mask::splat(simd, false));
+        let away = match (chop.rounding, chop.draw_bits()) {
+            (_, Some(bits)) => {
+                let scale: V = splat(simd, pow2(bits as i32));
+                let seen = (fraction * scale).floor();
+                return ((draw * scale).simd_lt(seen), seen.simd_eq(fraction * scale));
+            }
+            (Rounding::NearestEven, _) => past_half.simd_gt(zero) | (past_half.simd_eq(zero) & is_odd),
+            (Rounding::NearestAway, _) => past_half.simd_ge(zero),
+            (Rounding::NearestZero, _) => past_half.simd_gt(zero),
+            (Rounding::Up, _) => inexact & !negative,
+            (Rounding::Down, _) => inexact & negative,
+            (Rounding::TowardZero, _) => none,
+            (Rounding::Away, _) => inexact,
+            (Rounding::Odd, _) => inexact & !is_odd,
+            (Rounding::Stochastic, _) => draw.simd_lt(fraction),
+            (Rounding::StochasticEven, _) => inexact & draw.simd_lt(splat::<S, V>(simd, 0.5)),
+        };
+        (away, none)
+    }
+}
+
 /// Rounds `x + lost`. Also gives the lanes that it cannot decide.
 #[inline(always)]
 fn decide<S: Simd, V: SimdFloat<S, Element: Real>>(
@@ -157,19 +201,16 @@ fn decide<S: Simd, V: SimdFloat<S, Element: Real>>(
     let may_be_false = if is_loss_exact { !is_nonzero(lost_steps) & is_nonzero(lost) } else { is_nonzero(lost) };
     let doubtful = may_be_false & past_half.simd_eq(zero);
 
-    let is_odd = !(whole * half).floor().simd_eq(whole * half);
-    let away = match grid.chop.rounding {
-        Rounding::NearestEven => past_half.simd_gt(zero) | (past_half.simd_eq(zero) & is_odd),
-        Rounding::NearestAway => past_half.simd_ge(zero),
-        Rounding::NearestZero => past_half.simd_gt(zero),
-        Rounding::Up => inexact & !negative,
-        Rounding::Down => inexact & negative,
-        Rounding::TowardZero => V::Mask::splat(simd, false),
-        Rounding::Away => inexact,
-        Rounding::Odd => inexact & !is_odd,
-        Rounding::Stochastic => draw.simd_lt(rest + lost_steps),
-        Rounding::StochasticEven => inexact & draw.simd_lt(half),
-    };
+    let mut is_odd = !(whole * half).floor().simd_eq(whole * half);
+    if grid.has_one_digit {
+        // The last bit of a code is then its exponent's.
+        let exponent_bit = splat::<S, V>(simd, pow2(V::Element::MIN_EXPONENT)).to_bits();
+        is_odd ^= ((binade.to_bits() ^ grid.lowest_binade.to_bits()) & exponent_bit).simd_eq(exponent_bit);
+    }
+    let place = Place { negative, inexact, is_odd, past_half, fraction: rest + lost_steps };
+    let (away, is_on_a_bit) = place.goes_away(grid.chop, draw);
+    let has_vanished = !is_nonzero(steps) & is_nonzero(magnitude);
+    let doubtful = doubtful | has_vanished | (is_on_a_bit & is_nonzero(lost));
     let rounded = away.select(whole + one, whole) * grid.step * binade;
     let wraps = rounded.simd_gt(by_sign(negative, grid.limit)) & V::Mask::splat(simd, grid.chop.wraps());
     (grid.finish([rounded], [x], [truncated])[0], doubtful | wraps)

@@ -33,6 +33,9 @@ struct Bitwise {
 impl Bitwise {
     fn new(chop: Chop) -> Option<Self> {
         let format = chop.format();
+        if !chop.wrap(false).is_ordinary() || !format.is_signed() {
+            return None;
+        }
         let (base, digits) = if format.is_fixed() {
             (pow2(format.range_bits()), format.precision())
         } else {

@@ -16,10 +16,19 @@ const LEN: usize = 779;
 fn chops<T: Real>(mode: Rounding, random: &mut fastrand::Rng) -> Vec<Chop> {
     let named = ["fp64", "fp32", "tf32", "bf16", "fp16", "e4m3", "e5m2fnuz", "e2m1", "float(8, 22)", "float(7, 23)"];
     let others = ["float(8, 21)", "float(11, 50)", "float(11, 51)", "fixed(8, 8)", "fixed(5, 0)", "fixed(4, 20)"];
-    let formats = named.iter().chain(&others).filter_map(|name| name.parse::<Format>().ok());
+    let biased = ["float(4, 3, 11)", "float(5, 2, -40)", "float(4, 3, 127)", "float(8, 7, 120)", "float(8, 7, 130)"];
+    let p3109 = ["binary8p4se", "binary8p3uf", "binary6p1ue", "binary8p1se", "binary16p8se", "binary4p4ue"];
+    let irregular =
+        ["posit(8, 2)", "posit(3, 0)", "posit(16, 1)", "posit(32, 2)", "posit(26, 0)", "posit(9, 4)", "e8m0"];
+    let all = [&named[..], &others, &biased, &p3109, &irregular].concat();
+    let codebooks =
+        [vec![3.0, -1.0, 0.5, 0.5], vec![0.1, 0.3, 1e300], (-99..99).map(|k| f64::from(k) / 64.0).collect()];
+    let codebooks = codebooks.map(|values| Format::codebook(values).unwrap());
+    let formats = all.iter().map(|name| name.parse::<Format>().unwrap()).chain(codebooks).chain([Format::NF4]);
     let variants = |format: Format| {
         let plain = Chop::new(format).rounding(mode);
-        [plain, plain.subnormals(random.bool()).saturate(random.bool()).wrap(random.bool())]
+        let other = if mode == Stochastic && random.bool() { plain.random_bits(random.u32(1..9)) } else { plain };
+        [plain, other.subnormals(random.bool()).saturate(random.bool()).wrap(random.bool())]
     };
     formats.filter(|format| format.fits(T::DTYPE)).flat_map(variants).collect()
 }
@@ -101,8 +110,12 @@ fn recipes_give_the_bits_of_the_definition() {
 
 #[test]
 fn stochastic_recipes_give_one_neighbour_on_every_instruction_set() {
-    let check = |chop: Chop, op, [a, b, c, _]: [f64; 4], results: &[f64]| {
-        let neighbours = [0.0, 1f64.next_down()].map(|draw| chop.compute(op, [a, b, c], draw));
+    let check = |chop: Chop, op, [a, b, c, draw]: [f64; 4], results: &[f64]| {
+        // With few bits, the draw's own choice is exact.
+        let is_exact =
+            chop.draw_bits().is_some() && !chop.format().is_irregular() && !matches!(op, Div | Sqrt | MulAdd);
+        let neighbours =
+            if is_exact { [draw; 2] } else { [0.0, 1f64.next_down()] }.map(|draw| chop.compute(op, [a, b, c], draw));
         let is_right = |&got: &f64| is_same(got, results[0]) && neighbours.iter().any(|&want| is_same(got, want));
         assert!(
             results.iter().all(is_right),

@@ -40,6 +40,7 @@ pub(crate) unsafe fn round_spans(isa: Isa, recipe: &Recipe, dtype: DType, tile: 
         Way::ToOdd => run!(ToOdd, group_size::<S>()),
         Way::Neighbours => run!(Neighbours, group_size::<S>()),
         Way::Lossy => run!(Lossy, group_size::<S>()),
+        Way::Irregular => run!(Irregular, group_size::<S>()),
         Way::Residual => run!(Residual, 1),
     }
 }
