@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use dimprec::prelude::*;
-use dimprec_examples::{Lu, Outcome, propane};
+use dimprec_examples::{Outcome, propane};
 
 const START: [f64; 11] = [2.0, 3.0, 20.0, 1.0, 1.0, 0.5, 0.5, 1.0, 1.0, 1.0, 31.0];
 
@@ -24,7 +24,7 @@ fn solve(jacobian: &Jacobian) -> Result<(Tensor, Vec<f64>)> {
         lengths.push(residual.norm(0).eval()?.item()?);
         let blocks = jacobian.eval(&unknowns.iter().collect::<Vec<_>>())?;
         let entries: Vec<_> = (0..121).map(|entry| blocks.get(entry / 11, entry % 11).dense()).collect();
-        let step = Lu::new(stack(entries, 0).reshape([11, 11]).eval()?)?.solve(&residual)?;
+        let step = linalg::solve(&stack(entries, 0).reshape([11, 11]).eval()?, &residual)?;
         // Amounts must stay positive, so none may shrink to less than a tenth in one step.
         dims!(x = (x - step).maximum(x / 10))?;
     }

@@ -1,13 +1,11 @@
 //! What the examples share.
 
-mod lu;
 mod plot;
 pub mod propane;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-pub use lu::Lu;
 pub use plot::{Horizontal, Plot};
 
 /// The result of a program that reads and writes files as well as it computes.

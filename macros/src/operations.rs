@@ -33,7 +33,7 @@ const METHODS: &[(&str, &[Parameter])] = &[
     ("order permute sum prod mean max min argmax argmin any all norm logsumexp", &[Removed]),
     ("sum_from", &[Operand, Removed]),
     ("var std", &[Removed, Operand]),
-    ("softmax log_softmax cumsum cumprod sort argsort flip", &[Along]),
+    ("softmax log_softmax cumsum cumprod sort argsort flip fft ifft", &[Along]),
     ("roll", &[Along, Operand]),
     ("quantize", &[Rust, Along]),
     ("quantize_with", &[Rust, Along, Rust]),

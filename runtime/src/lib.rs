@@ -62,6 +62,8 @@ mod expr;
 #[path = "expansion.rs"]
 pub mod __private;
 mod compile;
+pub mod linalg;
+mod real;
 mod sparse;
 
 mod diff;
@@ -96,10 +98,11 @@ pub use io::{Archive, Checkpoint, Packing};
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
 pub use precision::{Constants, Precision, Recipe, Settings, ToChop, set_default_dtype};
+pub use real::Real;
 pub use sparse::SparseTensor;
 pub use tensor::{IntoShape, Tensor};
 pub use threads::par_map;
-pub use {half, ndarray, num_complex};
+pub use {half, ndarray, num_complex, num_traits};
 
 /// What most programs need: `use dimprec::prelude::*;`.
 pub mod prelude {
@@ -107,9 +110,9 @@ pub mod prelude {
     pub use crate::Archive;
     pub use crate::{
         Chop, Compiled, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format,
-        IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Recipe, Reductions as _, Result,
+        IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Real, Recipe, Reductions as _, Result,
         Rounding, Roundings as _, Scaled, Sequences as _, Settings, SparseTensor, Structure as _, Tensor, Unit,
-        Value as _, cat, compile, complex, dims, einsum, expr, grad, par_map, polar, prec, set_default_dtype, size,
-        stack, sweep, tensor, tune,
+        Value as _, cat, compile, complex, dims, einsum, expr, grad, linalg, par_map, polar, prec, set_default_dtype,
+        size, stack, sweep, tensor, tune,
     };
 }

@@ -21,6 +21,9 @@ pub const MAX_CACHED_OPERATIONS: usize = 1 << 15;
 /// The most bytes of plans for large graphs that are kept for reuse, over all threads.
 pub const MAX_SHARED_PLAN_BYTES: usize = 256 << 20;
 
+/// The most bytes of tables for Fourier transforms that are kept for reuse, over all threads.
+pub const MAX_KEPT_TWIDDLE_BYTES: usize = 64 << 20;
+
 /// The most distinct paths of regions that reports tell apart. Recipes still apply to further ones.
 pub const MAX_REGIONS: usize = crate::site::MAX_REGIONS;
 

@@ -30,6 +30,7 @@ pub enum Rounding {
 }
 
 impl Rounding {
+    #[inline]
     pub(crate) fn is_random(self) -> bool {
         matches!(self, Self::Stochastic | Self::StochasticEven)
     }
@@ -191,11 +192,13 @@ impl Chop {
         if self.format.has_infinity() { self.sparing_infinity() } else { self }.without_flips()
     }
 
+    #[inline]
     pub(crate) fn flips(self) -> bool {
         self.flip.0 != 0
     }
 
     /// Whether it takes random draws.
+    #[inline]
     pub(crate) fn draws(self) -> bool {
         self.rounding.is_random() || self.flips()
     }

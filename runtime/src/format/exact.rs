@@ -14,6 +14,21 @@ pub(crate) enum ExactOp {
 }
 
 impl ExactOp {
+    /// The hardware's result.
+    #[inline(always)]
+    pub(crate) fn nearest(self, [a, b, c]: [f64; 3]) -> f64 {
+        match self {
+            Self::Keep => a,
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            Self::Sqrt => a.sqrt(),
+            Self::MulAdd => a.mul_add(b, c),
+        }
+    }
+
+    #[inline]
     pub(crate) fn arity(self) -> usize {
         match self {
             Self::Keep | Self::Sqrt => 1,

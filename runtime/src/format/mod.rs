@@ -1,5 +1,6 @@
 //! Number formats as data, and the scalar arithmetic that defines rounding to them.
 
+mod bitwise;
 mod chop;
 mod codebook;
 mod codes;
@@ -13,6 +14,7 @@ mod scalar;
 mod scaled;
 mod unit;
 
+pub(crate) use bitwise::Bitwise;
 pub use chop::{Chop, Probability, Rounding};
 pub(crate) use codebook::Codebook;
 pub(crate) use exact::ExactOp;

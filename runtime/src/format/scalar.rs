@@ -18,7 +18,7 @@ impl Chop {
             && !(op == ExactOp::Div && b == 0.0)
             && !(op == ExactOp::Sqrt && a < 0.0);
         if !is_ordinary {
-            return self.round_special(op, [a, b, c]);
+            return self.round_special(op, [a, b, c], draw);
         }
         let down = self.rounding == Rounding::Down;
         let [x, y, z] = [a, b, c].map(Exact::new);
@@ -38,19 +38,11 @@ impl Chop {
     }
 
     /// Here the hardware's result is exact: a NaN, an infinity or a zero.
-    fn round_special(self, op: ExactOp, [a, b, c]: [f64; 3]) -> f64 {
-        let result = match op {
-            ExactOp::Keep => a,
-            ExactOp::Add => a + b,
-            ExactOp::Sub => a - b,
-            ExactOp::Mul => a * b,
-            ExactOp::Div => a / b,
-            ExactOp::Sqrt => a.sqrt(),
-            ExactOp::MulAdd => a.mul_add(b, c),
-        };
+    fn round_special(self, op: ExactOp, [a, b, c]: [f64; 3], draw: f64) -> f64 {
+        let result = op.nearest([a, b, c]);
         match self.format.irregular() {
             Some(format) if result.is_infinite() => return self.irregular_infinity(format, result),
-            Some(_) if result == 0.0 => return self.round(result, 0.0),
+            Some(_) if result == 0.0 => return self.round(result, draw),
             _ => {}
         }
         let negative = result.is_sign_negative();

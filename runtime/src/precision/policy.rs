@@ -65,10 +65,12 @@ impl Policy {
     }
 
     /// `format`, with the modes in force.
+    #[inline]
     pub fn chop_to(&self, format: Format) -> Chop {
         self.modes.with_format(format)
     }
 
+    #[inline]
     pub fn chop(&self) -> Option<Chop> {
         self.format.map(|format| self.chop_to(format))
     }

@@ -14,7 +14,7 @@ pub(crate) struct Linear {
     pub values: Option<Expr>,
 }
 
-fn fresh(like: &Dim) -> Dim {
+pub(crate) fn fresh(like: &Dim) -> Dim {
     Dim::sized(like.name(), like.size().unwrap_or_default())
 }
 
@@ -30,7 +30,7 @@ pub(crate) fn volume<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> usize {
     distinct.fold(1, |volume, (_, dim)| volume.saturating_mul(dim.size().unwrap_or_default()))
 }
 
-fn require_same_sizes(left: &[Dim], right: &[Dim], what: &str) -> Result<()> {
+pub(crate) fn require_same_sizes(left: &[Dim], right: &[Dim], what: &str) -> Result<()> {
     let agree = left.iter().map(Dim::size).eq(right.iter().map(Dim::size));
     ensure!(agree, ShapeMismatch, "{what} must have the same sizes in the same order, but are {left:?} and {right:?}");
     Ok(())

@@ -1,21 +1,25 @@
 //! Linear maps that store neither their Kronecker deltas nor their repeats.
 
 mod algebra;
+mod listed;
 
 use std::fmt;
 
-pub(crate) use algebra::{Linear, product, summed, volume};
+pub(crate) use algebra::{Linear, fresh, product, require_same_sizes, summed, volume};
+pub(crate) use listed::{Listed, flat};
 
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Site, blaming, ensure};
-use crate::expr::{Axes, Expr, IntoExpr, Value, dims_named};
+use crate::expr::{Axes, Expr, IntoExpr, Positional, Structure, Value, dims_named};
 use crate::tensor::Tensor;
 
 /// A linear map from `primal` axes to `out` axes, each named by a dim, with values over some of those dims.
 ///
 /// A dim on both sides is a Kronecker delta, and one that the values lack is replicated, so neither takes memory.
 /// No values means 1. Any other dims of the values batch the map. Axes match by position.
+///
+/// A Jacobian of shifted reads or gathers is a list of [`entries`](Self::entries) instead, where that stores less.
 ///
 /// ```
 /// # use dimprec::prelude::*;
@@ -30,8 +34,11 @@ use crate::tensor::Tensor;
 pub struct SparseTensor {
     out: Vec<Dim>,
     primal: Vec<Dim>,
-    /// An error stands for a block that a Jacobian does not have.
-    values: Result<Option<Tensor>>,
+    values: Option<Tensor>,
+    /// For a list, the row and the column of each value.
+    places: Option<[Tensor; 2]>,
+    /// Stands for a block that a Jacobian does not have.
+    fault: Option<Error>,
 }
 
 impl SparseTensor {
@@ -45,11 +52,20 @@ impl SparseTensor {
     }
 
     pub(crate) fn from_parts(out: Vec<Dim>, primal: Vec<Dim>, values: Option<Tensor>) -> Self {
-        Self { out, primal, values: Ok(values) }
+        Self { out, primal, values, places: None, fault: None }
     }
 
+    pub(crate) fn from_list(
+        out: Vec<Dim>,
+        primal: Vec<Dim>,
+        (rows, columns, values): (Tensor, Tensor, Tensor),
+    ) -> Self {
+        Self { places: Some([rows, columns]), ..Self::from_parts(out, primal, Some(values)) }
+    }
+
+    /// Its values are none at all, and not the `None` that means 1.
     pub(crate) fn missing(error: Error) -> Self {
-        Self { out: Vec::new(), primal: Vec::new(), values: Err(error) }
+        Self { fault: Some(error), ..Self::from_parts(Vec::new(), Vec::new(), Some(Vec::<f32>::new().into())) }
     }
 
     fn checked(self, values: Option<Tensor>) -> Result<Self> {
@@ -65,12 +81,21 @@ impl SparseTensor {
             }
         }
         let (shape, Self { out, primal, .. }) = (values.as_ref().map(Tensor::shape).unwrap_or_default(), &self);
+        if let Some([rows, _]) = &self.places {
+            let len = rows.shape()[0];
+            ensure!(
+                shape.is_empty() || shape == [len],
+                ShapeMismatch,
+                "the map lists {len} entries, but the values have the shape {shape:?}"
+            );
+            return Ok(Self { values, ..self });
+        }
         ensure!(
             shape.is_empty(),
             ShapeMismatch,
             "the values have positional axes {shape:?}; bind each to one of {out:?} and {primal:?}"
         );
-        self.values.and(Ok(Self::from_parts(self.out, self.primal, values)))
+        self.fault.clone().map_or(Ok(Self { values, ..self }), Err)
     }
 
     /// The axes of the result.
@@ -83,9 +108,9 @@ impl SparseTensor {
         &self.primal
     }
 
-    /// The stored values; `None` is 1.
+    /// The stored values; `None` is 1. Those of a list lie along one positional axis.
     pub fn values(&self) -> Option<&Tensor> {
-        self.values.as_ref().ok()?.as_ref()
+        self.values.as_ref()
     }
 
     /// How many values are stored.
@@ -93,9 +118,60 @@ impl SparseTensor {
         self.values().map_or(0, Tensor::len)
     }
 
+    /// The rows, the columns and the values of the stored entries, as a sparse solver takes them: in row-major order, with
+    /// one entry for each place. A row counts through the out axes, and a column through the primal ones.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// let x = Tensor::zeros(4)?;
+    /// let differences = Jacobian::trace(|x| vec![expr!(x[0][1..] - x[0][..-1])], &[&x], Elimination::Reverse)?;
+    /// let (rows, columns, values) = differences.eval(&[&x])?.get(0, 0).entries()?;
+    /// assert_eq!((rows.to_vec::<i64>()?, columns.to_vec::<i64>()?), (vec![0, 0, 1, 1, 2, 2], vec![0, 1, 1, 2, 2, 3]));
+    /// assert_eq!(values.to_vec::<f32>()?, [-1.0, 1.0, -1.0, 1.0, -1.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are too many, or their places vary along a dim of the batch.
+    #[track_caller]
+    pub fn entries(&self) -> Result<(Tensor, Tensor, Tensor)> {
+        let site = Site::caller();
+        self.listed().and_then(|list| list.merged()?.eval()).map_err(|error| error.at(site))
+    }
+
     fn lazy(&self) -> Result<Linear> {
-        let values = self.values.as_ref().map_err(Error::clone)?.as_ref().map(Tensor::expr);
-        Ok(Linear { out: self.out.clone(), primal: self.primal.clone(), values })
+        let values = self.values.as_ref().map(Tensor::expr);
+        self.fault.clone().map_or(Ok(Linear { out: self.out.clone(), primal: self.primal.clone(), values }), Err)
+    }
+
+    fn listed(&self) -> Result<Listed> {
+        let Some([rows, columns]) = &self.places else { return self.lazy().map(Listed::of) };
+        let values = self.values.as_ref().map_or_else(|| 1.0.into(), Tensor::expr);
+        let entry = Dim::fresh(rows.shape()[0]);
+        let values = if values.shape()?.is_empty() { values.expand(&entry).order(&entry) } else { values };
+        Ok(Listed { rows: rows.expr(), columns: columns.expr(), values })
+    }
+
+    fn has_list_with(&self, other: &Self) -> bool {
+        self.places.is_some() || other.places.is_some()
+    }
+
+    /// The entries of a product, before those in one place are added.
+    fn listed_product(&self, other: &Self) -> Result<Listed> {
+        require_same_sizes(&self.primal, &other.out, "the left primal axes and the right out axes of a product")?;
+        self.listed()?.products(&other.listed()?)
+    }
+
+    fn listed_sum(&self, other: &Self) -> Result<Listed> {
+        require_same_sizes(&self.out, &other.out, "the out axes of a sum")?;
+        require_same_sizes(&self.primal, &other.primal, "the primal axes of a sum")?;
+        Listed::joined(&[self.listed()?, other.listed()?]).merged()
+    }
+
+    #[track_caller]
+    fn computed_list(sides: [&[Dim]; 2], build: impl FnOnce() -> Result<Listed>) -> Result<Self> {
+        let (site, [out, primal]) = (Site::caller(), sides.map(|dims| dims.iter().map(fresh).collect()));
+        build().and_then(|list| Ok(Self::from_list(out, primal, list.eval()?))).map_err(|error| error.at(site))
     }
 
     #[track_caller]
@@ -115,6 +191,9 @@ impl SparseTensor {
     /// If the sizes of this one's primal axes are not those of the other's out axes.
     #[track_caller]
     pub fn mul(&self, other: &Self) -> Result<Self> {
+        if self.has_list_with(other) {
+            return Self::computed_list([&self.out, &other.primal], || self.listed_product(other)?.merged());
+        }
         Self::computed(|| self.lazy()?.mul(&other.lazy()?))
     }
 
@@ -124,6 +203,9 @@ impl SparseTensor {
     /// If the sizes of the axes differ.
     #[track_caller]
     pub fn add(&self, other: &Self) -> Result<Self> {
+        if self.has_list_with(other) {
+            return Self::computed_list([&self.out, &self.primal], || self.listed_sum(other));
+        }
         Self::computed(|| self.lazy()?.add(&other.lazy()?))
     }
 
@@ -134,15 +216,29 @@ impl SparseTensor {
     #[track_caller]
     pub fn scale(&self, factor: impl IntoExpr) -> Result<Self> {
         let factor = factor.into_expr();
+        if self.places.is_some() {
+            let list = self.listed()?;
+            let shape = factor.shape()?;
+            blaming(|| {
+                ensure!(
+                    shape.is_empty(),
+                    ShapeMismatch,
+                    "the factor has positional axes {shape:?}; bind each to a dim of the map"
+                );
+                Ok(())
+            })?;
+            return self.with_values((&list.values * list.sampled(factor, [&self.out, &self.primal])?).eval()?);
+        }
         let scaled =
             Self::computed(|| self.lazy().map(|own| Linear { values: product(own.values, Some(factor)), ..own }))?;
-        self.with_values(scaled.values?)
+        self.with_values(scaled.values)
     }
 
     /// The map with its sides exchanged.
     #[must_use]
     pub fn transpose(&self) -> Self {
-        Self { out: self.primal.clone(), primal: self.out.clone(), values: self.values.clone() }
+        let places = self.places.clone().map(|[rows, columns]| [columns, rows]);
+        Self { out: self.primal.clone(), primal: self.out.clone(), places, ..self.clone() }
     }
 
     /// Every entry, with the out axes and then the primal axes as positional axes.
@@ -152,7 +248,13 @@ impl SparseTensor {
     #[track_caller]
     pub fn dense(&self) -> Result<Tensor> {
         let site = Site::caller();
-        self.lazy().and_then(|own| own.dense().eval()?.contiguous()).map_err(|error| error.at(site))
+        let dense = match self.places {
+            Some(_) => self.listed().and_then(|list| list.dense([volume(&self.out), volume(&self.primal)])).and_then(
+                |matrix| matrix.reshape(Vec::from_iter(self.out.iter().chain(&self.primal).map(Dim::len))).eval(),
+            ),
+            None => self.lazy().and_then(|own| own.dense().eval()?.contiguous()),
+        };
+        dense.map_err(|error| error.at(site))
     }
 
     /// The zero map with the same axes and pairs, which stores one value.
@@ -179,7 +281,13 @@ impl SparseTensor {
     /// As there.
     #[track_caller]
     pub fn mul_cost(&self, other: &Self) -> Result<usize> {
-        blaming(|| self.lazy()?.mul_cost(&other.lazy()?))
+        blaming(|| {
+            if self.has_list_with(other) {
+                self.listed_product(other)?.len()
+            } else {
+                self.lazy()?.mul_cost(&other.lazy()?)
+            }
+        })
     }
 
     /// The additions of [`add`](Self::add) for one entry of the batch: one per value that the sum stores.
@@ -188,7 +296,10 @@ impl SparseTensor {
     /// As there.
     #[track_caller]
     pub fn add_cost(&self, other: &Self) -> Result<usize> {
-        blaming(|| Ok(volume(self.lazy()?.add(&other.lazy()?)?.stored_dims())))
+        blaming(|| match self.has_list_with(other) {
+            true => self.listed_sum(other)?.len(),
+            false => Ok(volume(self.lazy()?.add(&other.lazy()?)?.stored_dims())),
+        })
     }
 }
 
@@ -213,7 +324,9 @@ impl fmt::Display for SparseTensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |dim: &Dim| {
             let is_stored = self.values().is_some_and(|values| values.dims().contains(dim));
-            let kinds = if self.out.contains(dim) && self.primal.contains(dim) {
+            let kinds = if self.places.is_some() {
+                ["listed"; 2]
+            } else if self.out.contains(dim) && self.primal.contains(dim) {
                 ["delta", "diagonal"]
             } else {
                 ["replicated", "stored"]
@@ -223,10 +336,10 @@ impl fmt::Display for SparseTensor {
         let [out, primal] =
             [&self.out, &self.primal].map(|dims| dims.iter().map(describe).collect::<Vec<_>>().join(", "));
         write!(f, "out [{out}], primal [{primal}], ")?;
-        match &self.values {
-            Ok(Some(values)) => write!(f, "values {values}"),
-            Ok(None) => f.write_str("no values"),
-            Err(error) => write!(f, "{error}"),
+        match (&self.fault, &self.values) {
+            (Some(error), _) => write!(f, "{error}"),
+            (_, Some(values)) => write!(f, "values {values}"),
+            _ => f.write_str("no values"),
         }
     }
 }

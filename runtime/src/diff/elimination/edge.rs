@@ -1,14 +1,17 @@
 //! The derivative of one vertex with respect to another, as a sum of terms.
 
 use super::choices::Cost;
+use super::position::Position;
 use super::term::Term;
 use crate::dim::Dim;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::sparse::{Linear, volume};
+use crate::expr::Value;
+use crate::sparse::{Linear, Listed, flat, volume};
 
-/// Past this many terms an edge is made plain, however much that stores.
-const MOST_TERMS: usize = 32;
+/// Past this many terms an edge is made plain, unless that would store more than [`LARGE`]. Past the second, it always is.
+const MOST_TERMS: [usize; 2] = [32, 1024];
+const LARGE: f64 = 1e6;
 
 #[derive(Clone, Default)]
 pub(super) struct Edge(pub Vec<Term>);
@@ -63,13 +66,48 @@ impl Edge {
                     * mapped.iter().map(|&axis| volume([&source.dims[axis]]) as f64).product::<f64>(),
             );
         }
-        if held > plain || self.0.len() > MOST_TERMS { self.make_plain(source, cost) } else { Ok(()) }
+        let is_long = self.0.len() > MOST_TERMS[usize::from(plain > LARGE)];
+        if held > plain || is_long { self.make_plain(source, cost) } else { Ok(()) }
     }
 
     fn make_plain(&mut self, source: &Vertex, cost: &mut Cost) -> Result<()> {
         std::mem::take(&mut self.0)
             .iter()
             .try_for_each(|term| self.add(term.without_maps(&source.dims, source.dtype)?, cost))
+    }
+
+    /// The edge as a list of entries, if it has index maps, and that stores less than scattering them would.
+    pub fn as_list(&self, target: &Vertex, source: &Vertex) -> Option<Listed> {
+        // The values' own dims are a batch, as long as each entry of it keeps to itself.
+        let ((batch, out), primal) = (target.dims.split_at(target.own_dims), &source.dims[source.own_dims..]);
+        let is_pair = |axis: usize| {
+            let dim =
+                self.0.first().and_then(|term| term.primal[axis].as_dim()).filter(|dim| target.dims.contains(dim));
+            dim.is_some()
+                && self
+                    .0
+                    .iter()
+                    .all(|term| term.primal[axis].as_dim() == dim && !term.mapped_axes(&source.dims).contains(&axis))
+        };
+        let is_batch = |axis: usize| {
+            is_pair(axis)
+                && batch.contains(&source.dims[axis])
+                && self.0[0].primal[axis].as_dim() == Some(&source.dims[axis])
+        };
+        let has_maps = self.0.iter().any(|term| !term.mapped_axes(&source.dims).is_empty());
+        if !has_maps || !(0..source.own_dims).all(is_batch) {
+            return None;
+        }
+        let domain = |term: &Term| [out, &term.inner].concat();
+        let listed: f64 = self.0.iter().map(|term| volume(&domain(term)) as f64).sum();
+        let parted = (0..source.dims.len()).filter(|&axis| !is_pair(axis)).map(|axis| &source.dims[axis]);
+        let list = |term: &Term| {
+            let rows = flat(out.iter().map(Value::expr), out);
+            let columns = flat(term.primal[source.own_dims..].iter().map(Position::expr), primal);
+            Listed::over(&domain(term), [rows, columns, term.resolved().unwrap_or_else(|| 1.0.into())])
+        };
+        (listed < volume(out) as f64 * volume(parted) as f64)
+            .then(|| Listed::joined(&Vec::from_iter(self.0.iter().map(list))))
     }
 
     /// The edge as one sparse tensor.

@@ -15,10 +15,15 @@ use crate::error::{Result, Site, ensure};
 use crate::expr::{Expr, Math, Value, plainly};
 use crate::graph::{Context, Identity, Kind, Node, NodeMap, Op, in_order, rename};
 use crate::rounding::Absorbed;
-use crate::sparse::{Linear, volume};
+use crate::sparse::{Linear, Listed, volume};
 
 /// By output and input, over their positional axes. A block that is 0 is left out.
-type Blocks = BTreeMap<(usize, usize), Linear>;
+type Blocks = BTreeMap<(usize, usize), Block>;
+
+pub(super) enum Block {
+    Linear(Linear),
+    Listed(Listed),
+}
 
 pub(super) struct Derivatives {
     pub blocks: Blocks,
@@ -204,9 +209,12 @@ impl Graph {
         let mut blocks = Blocks::new();
         for (output, sink) in sinks.iter().enumerate().filter_map(|(output, sink)| Some((output, (*sink)?))) {
             for (input, edge) in std::mem::take(&mut self.incoming[sink]) {
-                if let Some(linear) = edge.into_linear(&self.vertices[sink], &self.vertices[input], &mut self.cost)? {
+                let (target, source) = (&self.vertices[sink], &self.vertices[input]);
+                if let Some(list) = edge.as_list(target, source) {
+                    blocks.insert((output, input), Block::Listed(list));
+                } else if let Some(linear) = edge.into_linear(target, source, &mut self.cost)? {
                     let block = per_entry(linear, &outputs[output].levels.dims, &inputs[input].levels.dims)?;
-                    blocks.insert((output, input), block);
+                    blocks.insert((output, input), Block::Linear(block));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::batch::passed_along;
 use super::choices::{Cost, Elimination};
-use super::eliminate::differentiate;
+use super::eliminate::{Block, differentiate};
 use crate::compile::{Function, Trace, rebatch};
 use crate::diff::reverse::{Arithmetic, gradient_type};
 use crate::dim::Dim;
@@ -16,7 +16,7 @@ use crate::expr::{Expr, Math, Structure, settle};
 use crate::formula::borders::with_gathers;
 use crate::graph::{Context, FrameId, Identity, Node, NodeData};
 use crate::precision::Mixed;
-use crate::sparse::SparseTensor;
+use crate::sparse::{Linear, Listed, SparseTensor};
 use crate::tensor::{Shape, Strides, Tensor};
 
 /// The derivatives of a function's outputs with respect to its inputs, planned once as fused kernels.
@@ -47,8 +47,13 @@ struct Layout {
     zero: Tensor,
 }
 
-/// The number of a block's values, and its out and primal axes.
-type BlockLayout = (usize, Vec<Dim>, Vec<Dim>);
+#[derive(Debug)]
+enum BlockLayout {
+    /// The number of its values, and its out and primal axes.
+    Linear(usize, Vec<Dim>, Vec<Dim>),
+    /// The number of its rows, which its columns and its values follow.
+    Listed(usize),
+}
 
 /// The blocks of an evaluated [`Jacobian`].
 #[derive(Clone, Debug)]
@@ -113,11 +118,20 @@ impl Jacobian {
         let dtype = gradient_type(dtype, &context.settings);
         let (mut values, mut blocks) = (Vec::new(), BTreeMap::new());
         for ((output, input), block) in derivatives.blocks {
-            blocks.insert((output, input), (values.len(), block.out, block.primal));
+            let (layout, block) = match block {
+                Block::Linear(Linear { out, primal, values: own }) => {
+                    (BlockLayout::Linear(values.len(), out, primal), own)
+                }
+                Block::Listed(Listed { rows, columns, values: own }) => {
+                    values.extend([rows.into_node()?, columns.into_node()?]);
+                    (BlockLayout::Listed(values.len() - 2), Some(own))
+                }
+            };
+            blocks.insert((output, input), layout);
             let dims = [&outputs[output], &inputs[input]].map(|node| &node.levels.dims[..]);
             // A slope that nothing has multiplied is not rounded yet.
             let dtype = dtype.promote(outputs[output].dtype);
-            let block = block.values.unwrap_or_else(|| 1.0.into());
+            let block = block.unwrap_or_else(|| 1.0.into());
             let block = settle(block.to(block.dtype()?.promote(dtype)).into_node()?);
             let rounded = Arithmetic::new(context, dtype, false).result(&block.into());
             values.push(Expr::from(rounded.into_node()).expand(dims).into_node()?);
@@ -163,7 +177,16 @@ impl Blocks {
     /// The derivative of one output with respect to one input. If there is no such block, using it is an error.
     #[track_caller]
     pub fn get(&self, output: usize, input: usize) -> SparseTensor {
-        blaming(|| self.block(output, input)).unwrap_or_else(SparseTensor::missing)
+        self.try_get(output, input).unwrap_or_else(SparseTensor::missing)
+    }
+
+    /// As [`get`](Self::get), with the error at once.
+    ///
+    /// # Errors
+    /// If there is no such output or input.
+    #[track_caller]
+    pub fn try_get(&self, output: usize, input: usize) -> Result<SparseTensor> {
+        blaming(|| self.block(output, input))
     }
 
     fn block(&self, output: usize, input: usize) -> Result<SparseTensor> {
@@ -178,7 +201,15 @@ impl Blocks {
         };
         let axes = |shape: &Shape| shape.iter().map(|&size| Dim::sized("axis", size)).collect();
         let (values, out, primal) = match blocks.get(&(output, input)) {
-            Some((number, out, primal)) => (&self.values[*number], out.clone(), primal.clone()),
+            Some(BlockLayout::Linear(number, out, primal)) => (&self.values[*number], out.clone(), primal.clone()),
+            Some(&BlockLayout::Listed(first)) => {
+                let [rows, columns, values] = [0, 1, 2].map(|part| self.values[first + part].clone());
+                return Ok(SparseTensor::from_list(
+                    axes(out),
+                    axes(primal),
+                    (rows, columns, values.expand(&self.batch).eval()?),
+                ));
+            }
             None => (zero, axes(out), axes(primal)),
         };
         Ok(SparseTensor::from_parts(out, primal, Some(values.expand(&self.batch).eval()?)))

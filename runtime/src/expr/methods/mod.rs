@@ -2,6 +2,7 @@
 
 mod codes;
 mod einsum;
+mod fourier;
 mod join;
 mod math;
 mod operators;
@@ -11,6 +12,7 @@ mod rounding;
 mod scaled;
 mod sequence;
 mod structure;
+mod twiddles;
 
 pub use einsum::einsum;
 pub use join::{Part, Parts, cat, stack};

@@ -57,6 +57,25 @@ pub trait Sequences: Value {
         sorted(self.expr(), &Named::of(&axis), Some(&Named::of(&into)))
     }
 
+    /// The discrete Fourier transform along each of `axes`, of any length, with NumPy's scaling.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// let spectrum = tensor![1.0, 2.0, 3.0, 4.0].fft(0).eval()?;
+    /// assert_eq!(spectrum.at(1).eval()?.item::<Complex<f32>>()?, Complex::new(-2.0, 2.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    fn fft(&self, axes: impl Axes) -> Expr {
+        super::fourier::transform(self.expr(), &Named::of(&axes), false)
+    }
+
+    /// The inverse of [`fft`](Self::fft).
+    #[track_caller]
+    fn ifft(&self, axes: impl Axes) -> Expr {
+        super::fourier::transform(self.expr(), &Named::of(&axes), true)
+    }
+
     /// The values in reverse order along each axis.
     #[track_caller]
     fn flip(&self, axes: impl Axes) -> Expr {

@@ -7,16 +7,8 @@ use crate::expr::nodes::types::cast;
 use crate::expr::operands::Frame;
 use crate::format::Chop;
 use crate::graph::Context;
-use crate::precision::{bits_at, next_key};
 
 impl Chop {
-    /// Rounds one float. An `f32` gets the nearest value that it can hold, if the format has more.
-    pub fn apply<T: Float>(self, x: T) -> T {
-        let key = if self.draws() { next_key() } else { 0 };
-        let draw = |position: u64| (bits_at(key, position) >> 11) as f64 * (f64::EPSILON / 2.0);
-        T::nearest(self.flip_bit(self.round(x.into(), draw(0)), draw(1 << 60)))
-    }
-
     /// Rounds floats in place, with the vector kernels.
     pub fn apply_slice<T: Float>(self, values: &mut [T]) {
         if round_in_place(self, values.as_mut_ptr() as isize, values.len(), T::DTYPE).is_err() {

@@ -74,8 +74,7 @@ fn to_posit<S: Simd, V: SimdFloat<S, Element: Real>>(posit: Posit, chop: Chop, x
     let place = Place { negative: x.is_sign_negative(), inexact, is_odd, past_half: magnitude - tie, fraction };
     let (away, is_on_a_bit) = place.goes_away(chop, draw);
     let rounded = x.simd_eq(zero).select(zero, (away & inexact).select(outer, inner).copysign(x));
-    let edge = if chop.rounding.is_nearest() { tie } else { inner };
-    (rounded, V::Mask::splat(simd, false), x.abs().simd_eq(edge) | is_on_a_bit)
+    (rounded, V::Mask::splat(simd, false), x.abs().simd_eq(tie) | x.abs().simd_eq(inner) | is_on_a_bit)
 }
 
 /// Only a stochastic rounding needs it, and a division is slow.
