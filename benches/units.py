@@ -29,7 +29,9 @@ def main() -> None:
         let_threads_sleep()
         table = subprocess.run(command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE, text=True).stdout
         own, plain, _ = map(float, table.split()[-3:])
-        print(f"{name}: dimprec {own:.1f} ms, {own / plain:.0f} times f32; mmasim {peer:.0f} ms, {peer / plain:.0f} times")
+        print(
+            f"{name}: dimprec {own:.1f} ms, {own / plain:.0f} times f32; mmasim {peer:.0f} ms, {peer / plain:.0f} times"
+        )
 
 
 if __name__ == "__main__":

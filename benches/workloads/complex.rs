@@ -7,7 +7,7 @@ use crate::{Workload, table};
 
 table!(complex_chain, complex_matmul);
 
-fn complex_normal(shape: impl dimprec::IntoShape) -> Result<(Tensor, Vec<Complex64>)> {
+fn complex_normal(shape: impl dimprec::convert::IntoShape) -> Result<(Tensor, Vec<Complex64>)> {
     let tensor = DType::C64.randn(shape)?;
     tensor.to_vec().map(|values| (tensor, values))
 }

@@ -70,7 +70,7 @@ fn compare(result: &Tensor, tolerance: f64, naive: impl Fn(&[usize]) -> Complex6
 }
 
 /// A tensor of normal draws, and a copy of its values for the naive loop.
-fn normal(dtype: DType, shape: impl dimprec::IntoShape) -> Result<(Tensor, ArrayD<f64>)> {
+fn normal(dtype: DType, shape: impl dimprec::convert::IntoShape) -> Result<(Tensor, ArrayD<f64>)> {
     with_values(dtype.randn(shape)?)
 }
 

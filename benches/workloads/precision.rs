@@ -24,7 +24,7 @@ table!(
 const HALF: Chop = Chop::new(Format::FP16);
 const COEFFICIENTS: [f64; 8] = [0.5, -0.25, 0.125, 0.75, -0.5, 0.25, -0.125, 1.0];
 
-fn fp16_normal(shape: impl dimprec::IntoShape) -> Result<(Tensor, ArrayD<f64>)> {
+fn fp16_normal(shape: impl dimprec::convert::IntoShape) -> Result<(Tensor, ArrayD<f64>)> {
     // By way of a `Vec`, so that the library does not know that these are rounded already.
     let rounded = Tensor::randn(shape)?.round_to(HALF).eval()?;
     with_values(Tensor::from_vec(rounded.to_vec::<f32>()?, rounded.shape())?)

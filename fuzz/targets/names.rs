@@ -16,7 +16,8 @@ fn round_trip<T: FromStr + Display + Debug + PartialEq>(text: &str) -> Option<T>
 libfuzzer_sys::fuzz_target!(|text: &str| {
     round_trip::<Rounding>(text);
     if let Some(format) = round_trip::<Format>(text) {
-        assert_eq!(Chop::new(format).apply(format.max()), format.max());
+        // The largest magnitude of a codebook may be that of a negative value.
+        assert!([format.max(), -format.max()].into_iter().any(|end| Chop::new(format).apply(end) == end));
     }
     if let Some(chop) = round_trip::<Chop>(text) {
         Tensor::from(vec![0.0, -1.3, 1e-320, 1e300, f64::NAN]).round_to(chop).eval().unwrap();

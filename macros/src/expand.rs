@@ -230,10 +230,23 @@ impl Expander {
             }
             Node::Call { receiver, path, arguments, span } => {
                 let receiver = receiver.as_ref().map(|receiver| parenthesised(self.value(receiver), *span));
-                let arguments = arguments.iter().map(|argument| self.call_argument(argument));
+                let (runtime, passing, result) = (self.runtime.clone(), own("passing"), own("returned"));
+                // A closure's parameters may need the type of another argument at once.
+                let is_closure = |argument: &CallArgument| matches!(argument, CallArgument::Rust(rust) if tokens::has_closure(&rust.tokens));
+                let is_checked = arguments.iter().any(|argument| matches!(argument, CallArgument::Expr(_)))
+                    && !arguments.iter().any(is_closure);
+                let arguments = arguments.iter().map(|argument| match (argument, self.call_argument(argument)) {
+                    (CallArgument::Expr(node), value) if is_checked => call(&passing, "pass", span_of(node), [value]),
+                    (_, value) => value,
+                });
                 let mut arguments = Group::new(Delimiter::Parenthesis, quote!(#(#arguments),*));
                 arguments.set_span(*span);
-                quote!(#receiver #path #arguments)
+                if !is_checked {
+                    return quote!(#receiver #path #arguments);
+                }
+                quote!((match #runtime::__private::Passing::new() {
+                    #passing => match #receiver #path #arguments { #result => { #passing.end(); #result } }
+                }))
             }
             Node::Suffix(inner, suffix) => {
                 let inner = self.value(inner);

@@ -95,6 +95,13 @@ fn values_of(name: &Ident, value: &[TokenTree]) -> syn::Result<Vec<(Key, Value)>
         }
         text = format!("[{}]", sides.join(", "));
     }
-    key.set_to(&text).map_err(|message| syn::Error::new_spanned(stream(value), message))?;
+    let advised = |message: String| match value {
+        [TokenTree::Ident(word)] if !message.contains("did you mean") => {
+            format!("{message}; for a Rust variable, write `({word})`")
+        }
+        [TokenTree::Ident(word)] => format!("{message} For a Rust variable, write `({word})`"),
+        _ => message,
+    };
+    key.set_to(&text).map_err(|message| syn::Error::new_spanned(stream(value), advised(message)))?;
     Ok([(key, Value::Literal(text))].into_iter().chain(factors).collect())
 }

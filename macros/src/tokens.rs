@@ -144,7 +144,9 @@ pub fn paths(tokens: TokenStream) -> Vec<Vec<Ident>> {
             TokenTree::Ident(field) if is(before, '.') && !is(two_before, '.') => {
                 let is_method = matches!(tokens.get(at + 1), Some(TokenTree::Group(group)) if group.delimiter() == Delimiter::Parenthesis);
                 open &= !is_method && !is(Some(at + 1), ':');
-                found.last_mut().filter(|_| open).into_iter().for_each(|path| path.push(field.clone()));
+                if let Some(path) = found.last_mut().filter(|_| open) {
+                    path.push(field.clone());
+                }
             }
             TokenTree::Ident(_) if is(before, ':') && is(two_before, ':') => open = false,
             TokenTree::Ident(name) => (open, _) = (true, found.push(vec![name.clone()])),
@@ -153,4 +155,12 @@ pub fn paths(tokens: TokenStream) -> Vec<Vec<Ident>> {
         }
     }
     found
+}
+
+/// Whether these may hold a closure.
+pub fn has_closure(tokens: &TokenStream) -> bool {
+    tokens.clone().into_iter().any(|token| match &token {
+        TokenTree::Group(group) => has_closure(&group.stream()),
+        other => is_punct(other, '|'),
+    })
 }

@@ -227,3 +227,5 @@ impl DimList {
         })
     }
 }
+
+crate::sealed::seal!((Dim), (DimList));

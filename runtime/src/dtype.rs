@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use crate::sealed::Sealed;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum DType {
     /// `bool`.
     Bool,
@@ -174,18 +176,13 @@ impl From<FloatType> for DType {
     message = "tensors do not store `{Self}`",
     note = "the element types are bool, u8, i8, i16, i32, i64, f16, bf16, f32, f64, Complex<f32> and Complex<f64>"
 )]
-pub trait Element: sealed::Sealed + Copy + Default + fmt::Display + Send + Sync + 'static {
+pub trait Element: Sealed + Copy + Default + fmt::Display + Send + Sync + 'static {
     /// The dtype of this type.
     const DTYPE: DType;
 }
 
-mod sealed {
-    pub trait Sealed {}
-}
-
 macro_rules! elements {
     ($($name:ident $type:ty),*) => {$(
-        impl sealed::Sealed for $type {}
         impl Element for $type {
             const DTYPE: DType = DType::$name;
         }

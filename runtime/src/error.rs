@@ -71,6 +71,11 @@ impl Error {
         kind(Report(Box::new(Details { site: Some(site), ..*report.0.clone() })))
     }
 
+    pub(crate) fn with_advice(&self, advice: &str) -> Self {
+        let (kind, report) = self.parts();
+        kind(Report::new(format!("{}; {advice}", report.message()), report.0.site))
+    }
+
     fn parts(&self) -> (fn(Report) -> Self, &Report) {
         macro_rules! any_of {
             ($($kind:ident)*) => { match self { $(Self::$kind(report) => (Self::$kind, report),)* } };

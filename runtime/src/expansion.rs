@@ -4,15 +4,19 @@
 
 #[path = "expansion/numbers.rs"]
 mod numbers;
+#[path = "expansion/passing.rs"]
+mod passing;
 
 pub use dimprec_macros::{declare, dims, expr, prec};
 pub use numbers::Given;
+pub use passing::Passing;
 
+use crate::convert::{Axes, Integer, IntoExpr, Outputs, Parts, Source};
 use crate::error::{Site, blaming, error};
 use crate::expr::{Assignment, for_tuples};
 pub use crate::expr::{literal, range};
 pub use crate::precision::{Change, Literal};
-use crate::{Assign, Axes, Dim, DimList, Error, Expr, Frame, Integer, IntoExpr, Item, Outputs, Parts, Result, Source};
+use crate::{Assign, Dim, DimList, Error, Expr, Frame, Item, Result};
 
 /// The traits whose methods a body calls. A method call can take the user's span, and so blame their line.
 pub mod methods {
@@ -20,7 +24,7 @@ pub mod methods {
 
     pub use super::numbers::{GivenAxes as _, GivenNumber as _, NumberMethods as _};
     pub use super::{Functions as _, HoldsExprs as _, HoldsNoExpr as _};
-    pub use crate::expr::Target as _;
+    pub use crate::expr::{OtherNames as _, Target as _};
     pub use crate::{
         Derivatives as _, Math as _, Positional as _, Reductions as _, Roundings as _, Sequences as _, Structure as _,
     };

@@ -30,6 +30,7 @@ const _: () = assert!(usize::BITS == 64, "dimprec needs a 64-bit target");
 
 // Each module uses only those above it.
 mod intern;
+mod sealed;
 
 mod site;
 
@@ -78,14 +79,13 @@ mod macros;
 
 pub use compile::{Compiled, compile};
 pub use cpu::InstructionSet;
-pub use diff::{Blocks, Cost, Derivatives, Elimination, Jacobian, Variables, grad};
+pub use diff::{Blocks, Cost, Derivatives, Elimination, Jacobian, grad};
 pub use dim::{Dim, DimList};
 pub use dtype::{DType, Element, Float, FloatType};
 pub use error::{Error, Report, Result};
 pub use expr::{
-    Assign, Axes, Datum, Ellipsis, Expr, Frame, Integer, IntoExpr, Item, Items, Math, Operand, Outputs, Part, Parts,
-    Positional, Reductions, Roundings, Scales, Sequences, Source, Structure, ToItem, Value, cat, clamp, complex,
-    einsum, pad, polar, size, stack, wrap,
+    Assign, Ellipsis, Expr, Frame, Item, Math, Positional, Reductions, Roundings, Scales, Sequences, Structure, Value,
+    cat, clamp, complex, einsum, pad, polar, size, stack, wrap,
 };
 pub use format::{Chop, Format, Probability, Rounding, ScaleRule, Scaled, Unit};
 pub use half::{bf16, f16};
@@ -97,22 +97,32 @@ pub use inspect::{
 pub use io::{Archive, Checkpoint, Packing};
 pub use ndarray::NewAxis;
 pub use num_complex::Complex;
-pub use precision::{Constants, Precision, Recipe, Settings, ToChop, set_default_dtype};
+pub use precision::{Constants, Precision, Recipe, Settings, set_default_dtype};
 pub use real::Real;
 pub use sparse::SparseTensor;
-pub use tensor::{IntoShape, Tensor};
+pub use tensor::Tensor;
 pub use threads::par_map;
 pub use {half, ndarray, num_complex, num_traits};
+
+/// What the library's arguments accept. These traits are sealed: name them in bounds, but do not implement them.
+pub mod convert {
+    pub use crate::diff::Variables;
+    pub use crate::expr::{Axes, Datum, Integer, IntoExpr, Items, Operand, Outputs, Part, Parts, Source, ToItem};
+    pub use crate::precision::ToChop;
+    pub use crate::tensor::IntoShape;
+}
 
 /// What most programs need: `use dimprec::prelude::*;`.
 pub mod prelude {
     #[cfg(feature = "files")]
     pub use crate::Archive;
+    pub use crate::convert::IntoExpr as _;
+    pub use crate::expr::OtherNames as _;
     pub use crate::{
-        Chop, Compiled, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format,
-        IntoExpr as _, Jacobian, Math as _, NewAxis, Positional as _, Precision, Real, Recipe, Reductions as _, Result,
-        Rounding, Roundings as _, Scaled, Sequences as _, Settings, SparseTensor, Structure as _, Tensor, Unit,
-        Value as _, cat, compile, complex, dims, einsum, expr, grad, linalg, par_map, polar, prec, set_default_dtype,
-        size, stack, sweep, tensor, tune,
+        Chop, Compiled, Complex, DType, Derivatives as _, Dim, DimList, Elimination, Error, Expr, Format, Jacobian,
+        Math as _, NewAxis, Positional as _, Precision, Real, Recipe, Reductions as _, Result, Rounding,
+        Roundings as _, Scaled, Sequences as _, Settings, SparseTensor, Structure as _, Tensor, Unit, Value as _, cat,
+        compile, complex, dims, einsum, expr, grad, linalg, par_map, polar, prec, set_default_dtype, size, stack,
+        sweep, tensor, tune,
     };
 }

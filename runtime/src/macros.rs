@@ -53,8 +53,9 @@ macro_rules! expr {
 /// | Key | Values |
 /// |---|---|
 /// | `dtype` | `f16 bf16 f32 f64` |
-/// | `chop` | `off`, a format's name, `float(exp_bits, sig_bits)`, `fixed(int_bits, frac_bits)` |
+/// | `chop` | `off`, a format's name, `float(exp_bits, sig_bits)`, `fixed(int_bits, frac_bits)`, `posit(bits, exp_bits)` |
 /// | `round` | `nearest_even nearest_away nearest_zero up down toward_zero away odd stochastic stochastic_even` |
+/// | `random_bits` | how many bits of a draw a stochastic rounding takes, or `off` |
 /// | `subnormals`, `saturate` | `true`, `false` |
 /// | `accumulate`, `products` | a format, or `off` |
 /// | `constants` | `exact`, or `rounded` to round a Rust number where it meets a tensor |

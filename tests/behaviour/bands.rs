@@ -8,7 +8,7 @@ type Condition = fn(&Dim, &Dim) -> Expr;
 const CONDITIONS: [Condition; 5] =
     [|s, t| t.le(s), |s, t| s.lt(t), |s, t| (t + t).le(s), |s, t| (s - t).ge(t), |s, t| t.le(s) & (s - t).lt(100)];
 
-fn random(shape: impl dimprec::IntoShape, seed: u64) -> Tensor {
+fn random(shape: impl dimprec::convert::IntoShape, seed: u64) -> Tensor {
     Tensor::from(uniform(shape, seed))
 }
 

@@ -3,7 +3,7 @@
 use dimprec::ndarray::{Array2, s};
 use dimprec::num_complex::Complex64;
 use dimprec::prelude::*;
-use dimprec::{IntoExpr, Value};
+use dimprec::{Value, convert::IntoExpr};
 use dimprec_tests::{assert_error, is_same, on_each_instruction_set, values};
 
 fn numbers(operand: impl IntoExpr) -> Vec<Complex64> {

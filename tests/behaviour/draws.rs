@@ -19,7 +19,7 @@ fn stochastic<T>(format: Format, seed: u64, job: impl FnOnce() -> T) -> T {
     prec!(chop = (format), round = stochastic, seed = (seed) => job())
 }
 
-fn full(dtype: DType, shape: impl dimprec::IntoShape, value: f64) -> Tensor {
+fn full(dtype: DType, shape: impl dimprec::convert::IntoShape, value: f64) -> Tensor {
     prec!(chop = off, round = nearest_even => dtype.full(shape, value).unwrap())
 }
 
@@ -156,7 +156,7 @@ fn levels(ups: impl Fn(f64) -> Vec<Vec<f64>>) -> Vec<Vec<u8>> {
 }
 
 /// How many steps of bf16 each value lies above 1.
-fn steps_up(rounded: impl dimprec::IntoExpr) -> Vec<f64> {
+fn steps_up(rounded: impl dimprec::convert::IntoExpr) -> Vec<f64> {
     values(rounded).into_iter().map(|value| (value - 1.0) / STEP).collect()
 }
 

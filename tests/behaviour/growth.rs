@@ -6,7 +6,7 @@ use dimprec_tests::{assert_close, uniform, values};
 
 use crate::on_threads;
 
-fn random(shape: impl dimprec::IntoShape, seed: u64) -> Tensor {
+fn random(shape: impl dimprec::convert::IntoShape, seed: u64) -> Tensor {
     Tensor::from(uniform(shape, seed))
 }
 
@@ -89,7 +89,7 @@ fn a_sum_across_blocks_is_the_whole_sum() -> Result<()> {
 fn the_gradient_of_slices_is_as_large_as_the_slices() -> Result<()> {
     let flops = |steps: usize| {
         let xs = random([steps, 16], 1).variable();
-        let last = (0..steps).fold(xs.at(0) * 0, |state, t| (state * 0.5 + xs.at(t)).tanh());
+        let last = (0..steps).fold(xs.at(0) * 0.0, |state, t| (state * 0.5 + xs.at(t)).tanh());
         let plan = last.sum(0).gradient(&xs).explain();
         plan.steps.iter().map(|step| step.loops.iter().product::<usize>()).sum::<usize>()
     };
@@ -98,7 +98,7 @@ fn the_gradient_of_slices_is_as_large_as_the_slices() -> Result<()> {
     let mut random = fastrand::Rng::with_seed(0);
     for _ in 0..40 {
         let (x, mut want) = (Tensor::from(uniform([9, 7], 1)).variable(), vec![0.0; 63]);
-        let mut loss = x.at((0, 0)) * 0;
+        let mut loss = x.at((0, 0)) * 0.0;
         for weight in 1..random.i32(2..12) {
             let (top, left) = (random.usize(..9), random.usize(..7));
             let (rows, columns) = (top..random.usize(top + 1..=9), left..random.usize(left + 1..=7));

@@ -132,7 +132,7 @@ fn accumulate_holds_the_partial_sums() -> Result<()> {
     Ok(())
 }
 
-fn distance(got: impl dimprec::IntoExpr, want: impl dimprec::IntoExpr) -> f64 {
+fn distance(got: impl dimprec::convert::IntoExpr, want: impl dimprec::convert::IntoExpr) -> f64 {
     let want = want.into_expr();
     values((got.into_expr() - &want).abs().max(..) / want.abs().max(..))[0]
 }

@@ -8,13 +8,13 @@ use dimprec_tests::{assert_close, is_same, on_each_instruction_set, uniform, val
 const MILLION: usize = 1_000_000;
 const TENTH: f64 = 0.1f32 as f64;
 
-fn tenths(shape: impl dimprec::IntoShape) -> Tensor {
+fn tenths(shape: impl dimprec::convert::IntoShape) -> Tensor {
     Tensor::full(shape, 0.1).unwrap()
 }
 
 /// Asserts that each value is the sum of `count` tenths.
 #[track_caller]
-fn assert_sums(sums: impl dimprec::IntoExpr, count: usize, tolerance: f64) {
+fn assert_sums(sums: impl dimprec::convert::IntoExpr, count: usize, tolerance: f64) {
     for sum in values(sums) {
         let error = (sum / (TENTH * count as f64) - 1.0).abs();
         assert!(error <= tolerance, "{sum} is off by {error:e} on {}", dimprec::InstructionSet::current());

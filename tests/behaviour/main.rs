@@ -24,6 +24,7 @@ mod linalg;
 mod llm;
 mod long_sums;
 mod macros;
+mod mistakes;
 mod mixed;
 mod operations;
 mod planes;

@@ -15,7 +15,11 @@ fn spread(shape: &[usize], seed: u64) -> Tensor {
 }
 
 #[track_caller]
-fn assert_same(got: impl dimprec::IntoExpr, want: impl dimprec::IntoExpr, context: impl std::fmt::Display) {
+fn assert_same(
+    got: impl dimprec::convert::IntoExpr,
+    want: impl dimprec::convert::IntoExpr,
+    context: impl std::fmt::Display,
+) {
     let (got, want) = (values(got), values(want));
     assert_eq!(got.len(), want.len(), "{context}");
     let wrong = (0..got.len()).find(|&k| !is_same(got[k] + 0.0, want[k] + 0.0));

@@ -26,7 +26,7 @@ pub fn gradient(x: &Tensor, loss: impl Fn(&Expr) -> Expr) -> Vec<f64> {
 }
 
 /// The real parts, and then the imaginary parts.
-fn parts(z: impl dimprec::IntoExpr) -> Vec<f64> {
+fn parts(z: impl dimprec::convert::IntoExpr) -> Vec<f64> {
     let z = z.into_expr().eval().unwrap().to_vec::<Complex<f64>>().unwrap();
     z.iter().map(|z| z.re).chain(z.iter().map(|z| z.im)).collect()
 }

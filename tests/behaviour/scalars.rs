@@ -91,3 +91,16 @@ fn a_chop_rounds_the_exact_result_of_plain_floats() {
     // In `f64` the sum would be the tie itself.
     assert_eq!(half.mul_add(2049.0, 1.0, 1e-20), 2050.0);
 }
+
+#[test]
+fn inverse_hyperbolic_functions_keep_their_digits_near_one() -> Result<()> {
+    for steps in 1..200 {
+        let gap = f64::from(steps) * 2f64.powi(-38);
+        prec!(chop = float(11, 40) => {
+            let (above, within) = (Tensor::from(vec![1.0 + gap]), Tensor::from(vec![gap - 1.0]));
+            assert_eq!(Real::from(1.0 + gap).acosh().get(), above.acosh().eval()?.item::<f64>()?);
+            assert_eq!(Real::from(gap - 1.0).atanh().get(), within.atanh().eval()?.item::<f64>()?);
+        });
+    }
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dimprec::prelude::*;
-use dimprec::{Assign, Axes, Ellipsis, Item};
+use dimprec::{Assign, Ellipsis, Item, convert::Axes};
 use serde_json::Value;
 
 use crate::{integer, list, sizes, text};

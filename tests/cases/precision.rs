@@ -1,7 +1,7 @@
 //! `rounding.jsonl`, `arithmetic.jsonl` and `quantize.jsonl`, bit for bit.
 
 use dimprec::prelude::*;
-use dimprec::{IntoExpr, Scales};
+use dimprec::{Scales, convert::IntoExpr};
 use dimprec_tests::{is_same, values, vector};
 use serde_json::Value;
 

@@ -21,12 +21,12 @@ pub fn on_each_instruction_set(mut check: impl FnMut(InstructionSet)) {
 
 /// The values of an operand, in row-major order.
 #[track_caller]
-pub fn values(operand: impl dimprec::IntoExpr) -> Vec<f64> {
+pub fn values(operand: impl dimprec::convert::IntoExpr) -> Vec<f64> {
     operand.into_expr().eval().and_then(|tensor| tensor.to_vec()).unwrap()
 }
 
 /// Seeded values from -1 to 1.
-pub fn uniform(shape: impl dimprec::IntoShape, seed: u64) -> dimprec::ndarray::ArrayD<f64> {
+pub fn uniform(shape: impl dimprec::convert::IntoShape, seed: u64) -> dimprec::ndarray::ArrayD<f64> {
     let mut random = fastrand::Rng::with_seed(seed);
     dimprec::ndarray::ArrayD::from_shape_simple_fn(shape.into_shape(), || 2.0 * random.f64() - 1.0)
 }
@@ -37,7 +37,7 @@ pub fn is_same(a: f64, b: f64) -> bool {
 }
 
 #[track_caller]
-pub fn assert_close(got: impl dimprec::IntoExpr, want: impl IntoIterator<Item = f64>, tolerance: f64) {
+pub fn assert_close(got: impl dimprec::convert::IntoExpr, want: impl IntoIterator<Item = f64>, tolerance: f64) {
     let (got, want) = (values(got), Vec::from_iter(want));
     assert_eq!(got.len(), want.len(), "the number of values");
     for (position, (got, want)) in got.into_iter().zip(want).enumerate() {

@@ -13,6 +13,9 @@ use crate::ast::{Assign, Binding, Block, Declaration, DimUse, Node, Rust, Statem
 use crate::errors::Errors;
 use crate::tokens::{self, hide, is_punct, is_word, reveal, split, stream};
 
+const NO_LOOPS: &str =
+    "a body has no loops; put the loop around `dims!`, or declare a dim, which runs over all its entries at once";
+
 pub struct Parser<'a> {
     errors: &'a mut Errors,
     /// The names in scope, innermost last: a header dim's number, or `None` for a `let`.
@@ -89,7 +92,11 @@ impl<'a> Parser<'a> {
     }
 
     fn parse(&mut self, tokens: &[TokenTree]) -> Option<Expr> {
-        self.errors.take(syn::parse2(hide(tokens)))
+        let parsed = syn::parse2(hide(tokens));
+        match tokens.first().filter(|first| is_loop(first)) {
+            Some(keyword) if parsed.is_err() => self.errors.take(Err(syn::Error::new(keyword.span(), NO_LOOPS))),
+            _ => self.errors.take(parsed),
+        }
     }
 
     fn invalid(&mut self, span: Span, message: &str) -> Node {
@@ -104,6 +111,10 @@ impl<'a> Parser<'a> {
             if rust.dims.is_empty() && assignment_operator(&statement).is_none() || matches!(statement, Expr::Macro(_))
             {
                 return Some(Statement::Rust(rust));
+            }
+            if is_loop(&tokens[0]) {
+                self.errors.at(tokens[0].span(), NO_LOOPS);
+                return None;
             }
             self.errors
                 .on(rust.tokens, "only `let`s may come before the end of a body; give each assignment its own `dims!`");
@@ -176,6 +187,10 @@ impl<'a> Parser<'a> {
         }
         Rust { tokens, is_place: false, dims, locals }
     }
+}
+
+fn is_loop(token: &TokenTree) -> bool {
+    ["for", "while", "loop"].into_iter().any(|keyword| is_word(token, keyword))
 }
 
 fn bindings(pattern: &Pat) -> Vec<Binding> {

@@ -6,7 +6,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprCall, ExprIf, ExprMacro, ExprMethodCall, Lit, Stmt, Token, UnOp};
 
-use super::{Parser, assignment_operator};
+use super::{NO_LOOPS, Parser, assignment_operator};
 use crate::ast::{Argument, Axes, CallArgument, Node, Rust};
 use crate::operations::{self, Parameter};
 use crate::settings::Settings;
@@ -77,6 +77,8 @@ impl Parser<'_> {
                 (Ok(name), left, right) => operation(name, binary.op.span(), left, [right]),
                 (Err(message), ..) => self.invalid(binary.op.span(), message),
             },
+            Expr::ForLoop(own) => self.invalid(own.for_token.span, NO_LOOPS),
+            Expr::While(own) => self.invalid(own.while_token.span, NO_LOOPS),
             Expr::If(choice) => self.choice(choice),
             Expr::MethodCall(call) => self.method_call(call),
             Expr::Call(call) => self.function_call(call),
@@ -136,6 +138,19 @@ impl Parser<'_> {
     fn method_call(&mut self, call: &ExprMethodCall) -> Node {
         let (name, receiver) = (&call.method, self.rust(&call.receiver));
         let parameters = operations::method(&name.to_string()).filter(|_| call.turbofish.is_none());
+        // An axis is never a float, nor an entry of a tensor that a dim runs along.
+        let is_value = |argument: &Expr| match dereferenced(argument) {
+            Expr::Lit(literal) => {
+                matches!(literal.lit, Lit::Float(_)) && has_index(receiver.tokens.clone()) && !receiver.dims.is_empty()
+            }
+            Expr::Index(_) => !self.rust(argument).dims.is_empty(),
+            _ => false,
+        };
+        if (name == "max" || name == "min") && call.args.len() == 1 && is_value(&call.args[0]) {
+            self.node(&call.receiver);
+            return self
+                .invalid(name.span(), &format!("`{name}` takes an axis; to compare with a value, use `{name}imum`"));
+        }
         match parameters {
             Some(parameters) if fits(parameters, &call.args) || (name == "order" && call.args.is_empty()) => {
                 let receiver = Some(Box::new(self.node(&call.receiver)));

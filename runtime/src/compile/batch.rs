@@ -64,7 +64,9 @@ pub(crate) fn rebatch(
                     );
                     for link in &map.links {
                         let ends = moved(source, link.source.into()).zip(moved(&old.levels, link.target.into()));
-                        ends.into_iter().for_each(|(source, target)| new.link(source, target, link.step));
+                        if let Some((source, target)) = ends {
+                            new.link(source, target, link.step);
+                        }
                     }
                     *map = new;
                 }

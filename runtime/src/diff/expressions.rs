@@ -9,6 +9,7 @@ use crate::dtype::DType;
 use crate::error::{Result, Site, blaming, ensure};
 use crate::expr::{Expr, IntoExpr, Value, evaluate_all, settle};
 use crate::graph::{Context, Hook, Identity, Node, Op};
+use crate::sealed::Sealed;
 use crate::tensor::Tensor;
 
 /// Derivatives that are expressions like any other: they fuse, can be audited, and can be differentiated again.
@@ -95,7 +96,7 @@ impl<T: Value> Derivatives for T {}
 
 /// An array of variables, which gives an array of gradients; or a slice or `Vec` of them, which gives a `Vec`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an array, slice or `Vec` of variables")]
-pub trait Variables {
+pub trait Variables: Sealed {
     /// One `Expr` for each variable.
     type Gradients;
 

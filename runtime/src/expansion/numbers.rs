@@ -2,9 +2,10 @@
 
 use half::{bf16, f16};
 
+use crate::convert::{Axes, Integer, IntoExpr};
 use crate::error::{blaming, error};
 use crate::graph::Op;
-use crate::{Axes, DType, Expr, Integer, IntoExpr, Math, Reductions};
+use crate::{DType, Expr, Math, Reductions};
 
 /// The argument of `max` or `min`, as it was written.
 pub struct Given<T>(pub T);

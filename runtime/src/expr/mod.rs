@@ -14,8 +14,8 @@ mod tensors;
 pub use axes::{Axes, Integer};
 pub(crate) use axes::{dims_named, for_tuples};
 pub use methods::{
-    Math, Part, Parts, Positional, Reductions, Roundings, Scales, Sequences, Structure, cat, complex, einsum, polar,
-    size, stack,
+    Math, OtherNames, Part, Parts, Positional, Reductions, Roundings, Scales, Sequences, Structure, cat, complex,
+    einsum, polar, size, stack,
 };
 pub use nodes::item::Item;
 pub(crate) use nodes::types::cast;

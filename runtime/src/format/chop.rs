@@ -1,10 +1,11 @@
 //! A format together with the modes that say how to round to it.
 
-use super::{Format, Kind};
+use super::{Format, FormatKind};
 use crate::error::{Result, ensure};
 
 /// Which neighbour a value between two numbers of a format becomes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Rounding {
     /// The nearer one; in a tie, the one whose last bit is 0.
     #[default]
@@ -237,11 +238,11 @@ impl Chop {
     /// The magnitude of a result that should be infinite.
     fn beyond_range(self, negative: bool) -> f64 {
         match self.format.kind {
-            Kind::Fixed if self.wrap => f64::NAN,
+            FormatKind::Fixed if self.wrap => f64::NAN,
             _ if self.saturate => self.limit(negative),
-            Kind::P3109 { is_signed: false, .. } if negative => f64::NAN,
-            Kind::Ieee | Kind::P3109 { is_extended: true, .. } => f64::INFINITY,
-            Kind::OneNan | Kind::UnsignedZero => f64::NAN,
+            FormatKind::P3109 { is_signed: false, .. } if negative => f64::NAN,
+            FormatKind::Ieee | FormatKind::P3109 { is_extended: true, .. } => f64::INFINITY,
+            FormatKind::OneNan | FormatKind::UnsignedZero => f64::NAN,
             _ => self.limit(negative),
         }
     }

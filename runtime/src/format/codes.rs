@@ -1,6 +1,6 @@
 //! The bits that stand for each value.
 
-use super::{Format, Irregular, Kind, pow2};
+use super::{Format, FormatKind, Irregular, pow2};
 
 impl Format {
     /// A float's sign bit, which lies past the end of one that has none.
@@ -11,9 +11,9 @@ impl Format {
     /// The code of a float's largest finite value.
     pub(super) fn top_code(self) -> u64 {
         let reserved = match self.kind {
-            Kind::Ieee => 1 << self.fraction_bits,
-            Kind::OneNan => 1,
-            Kind::P3109 { is_signed, is_extended } => u64::from(!is_signed) + u64::from(is_extended),
+            FormatKind::Ieee => 1 << self.fraction_bits,
+            FormatKind::OneNan => 1,
+            FormatKind::P3109 { is_signed, is_extended } => u64::from(!is_signed) + u64::from(is_extended),
             _ => 0,
         };
         self.sign_bit() - 1 - reserved
@@ -28,10 +28,10 @@ impl Format {
 
     fn nan_code(self) -> Option<u64> {
         match self.kind {
-            Kind::Ieee => Some((self.top_code() + 1) | 1 << (self.fraction_bits - 1)),
-            Kind::OneNan | Kind::P3109 { is_signed: false, .. } => Some(self.sign_bit() - 1),
-            Kind::UnsignedZero | Kind::P3109 { .. } => Some(self.sign_bit()),
-            Kind::Posit => Some(1 << (self.bits() - 1)),
+            FormatKind::Ieee => Some((self.top_code() + 1) | 1 << (self.fraction_bits - 1)),
+            FormatKind::OneNan | FormatKind::P3109 { is_signed: false, .. } => Some(self.sign_bit() - 1),
+            FormatKind::UnsignedZero | FormatKind::P3109 { .. } => Some(self.sign_bit()),
+            FormatKind::Posit => Some(1 << (self.bits() - 1)),
             _ => (self == Self::E8M0).then_some(255),
         }
     }
@@ -56,7 +56,7 @@ impl Format {
             None => {
                 let magnitude = match code & !self.sign_bit() {
                     finite if finite <= self.top_code() => self.magnitude_of(finite),
-                    next if next == self.top_code() + 1 && self.kind != Kind::OneNan => f64::INFINITY,
+                    next if next == self.top_code() + 1 && self.kind != FormatKind::OneNan => f64::INFINITY,
                     _ => f64::NAN,
                 };
                 if code & self.sign_bit() == 0 { magnitude } else { -magnitude }

@@ -44,7 +44,7 @@ use crate::error::{Result, invalid};
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Format {
-    kind: Kind,
+    kind: FormatKind,
     /// Exponent bits of a float or a posit; integer bits, sign included, of a fixed-point number.
     range_bits: u8,
     /// Bits after the binary point, so without a float's hidden bit; all the bits of a posit.
@@ -55,7 +55,7 @@ pub struct Format {
 
 /// What a format does with the top of its range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Kind {
+enum FormatKind {
     /// The top exponent holds infinities and NaNs.
     Ieee,
     /// Only the top code is NaN, and overflow gives it.
@@ -76,31 +76,31 @@ enum Kind {
 
 impl Format {
     /// IEEE binary64.
-    pub const FP64: Self = Self::of(Kind::Ieee, 11, 52);
+    pub const FP64: Self = Self::of(FormatKind::Ieee, 11, 52);
     /// IEEE binary32.
-    pub const FP32: Self = Self::of(Kind::Ieee, 8, 23);
+    pub const FP32: Self = Self::of(FormatKind::Ieee, 8, 23);
     /// The range of fp32 with the precision of fp16.
-    pub const TF32: Self = Self::of(Kind::Ieee, 8, 10);
+    pub const TF32: Self = Self::of(FormatKind::Ieee, 8, 10);
     /// IEEE binary16.
-    pub const FP16: Self = Self::of(Kind::Ieee, 5, 10);
+    pub const FP16: Self = Self::of(FormatKind::Ieee, 5, 10);
     /// bfloat16.
-    pub const BF16: Self = Self::of(Kind::Ieee, 8, 7);
+    pub const BF16: Self = Self::of(FormatKind::Ieee, 8, 7);
     /// OCP's fp8 with infinities; largest value 57344.
-    pub const E5M2: Self = Self::of(Kind::Ieee, 5, 2);
+    pub const E5M2: Self = Self::of(FormatKind::Ieee, 5, 2);
     /// OCP's fp8 without infinities; largest value 448.
-    pub const E4M3: Self = Self::of(Kind::OneNan, 4, 3);
+    pub const E4M3: Self = Self::of(FormatKind::OneNan, 4, 3);
     /// fp8 with no infinities and no -0; largest value 57344.
-    pub const E5M2FNUZ: Self = Self { bias: 16, ..Self::of(Kind::UnsignedZero, 5, 2) };
+    pub const E5M2FNUZ: Self = Self { bias: 16, ..Self::of(FormatKind::UnsignedZero, 5, 2) };
     /// fp8 with no infinities and no -0; largest value 240.
-    pub const E4M3FNUZ: Self = Self { bias: 8, ..Self::of(Kind::UnsignedZero, 4, 3) };
+    pub const E4M3FNUZ: Self = Self { bias: 8, ..Self::of(FormatKind::UnsignedZero, 4, 3) };
     /// OCP's fp6; largest value 28.
-    pub const E3M2: Self = Self::of(Kind::Finite, 3, 2);
+    pub const E3M2: Self = Self::of(FormatKind::Finite, 3, 2);
     /// OCP's fp6; largest value 7.5.
-    pub const E2M3: Self = Self::of(Kind::Finite, 2, 3);
+    pub const E2M3: Self = Self::of(FormatKind::Finite, 2, 3);
     /// OCP's fp4; largest value 6.
-    pub const E2M1: Self = Self::of(Kind::Finite, 2, 1);
+    pub const E2M1: Self = Self::of(FormatKind::Finite, 2, 1);
     /// IEEE-style fp8; largest value 240.
-    pub const Q43: Self = Self::of(Kind::Ieee, 4, 3);
+    pub const Q43: Self = Self::of(FormatKind::Ieee, 4, 3);
     /// Another name for [`E5M2`](Self::E5M2).
     pub const Q52: Self = Self::E5M2;
     /// The scale of the MX formats: the powers of two from 2^-127 to 2^127, with no sign and no zero.
@@ -109,18 +109,18 @@ impl Format {
     pub const NF4: Self = Self::numbered(Codebook::NORMAL_FLOAT);
 
     /// Whole numbers, as far as an `f64` holds them all.
-    pub(crate) const INTEGERS: Self = Self::of(Kind::Fixed, 53, 0);
+    pub(crate) const INTEGERS: Self = Self::of(FormatKind::Fixed, 53, 0);
     /// The elements of MXINT8.
-    pub(crate) const SIXTY_FOURTHS: Self = Self::of(Kind::Fixed, 2, 6);
+    pub(crate) const SIXTY_FOURTHS: Self = Self::of(FormatKind::Fixed, 2, 6);
 
     /// A float has the bias of IEEE 754.
-    const fn of(kind: Kind, range_bits: u8, fraction_bits: u8) -> Self {
-        let bias = if matches!(kind, Kind::Fixed | Kind::Posit) { 0 } else { (1 << (range_bits - 1)) - 1 };
+    const fn of(kind: FormatKind, range_bits: u8, fraction_bits: u8) -> Self {
+        let bias = if matches!(kind, FormatKind::Fixed | FormatKind::Posit) { 0 } else { (1 << (range_bits - 1)) - 1 };
         Self { kind, range_bits, fraction_bits, bias }
     }
 
     const fn numbered(codebook: i32) -> Self {
-        Self { kind: Kind::Codebook, range_bits: 0, fraction_bits: 0, bias: codebook }
+        Self { kind: FormatKind::Codebook, range_bits: 0, fraction_bits: 0, bias: codebook }
     }
 
     /// An IEEE-style format. `sig_bits` leaves out the hidden bit.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use dimprec_names::{self as named, Modifier, with_formats, with_modes, with_scaled_formats};
 
-use super::{Chop, Codebook, Format, Kind, Probability, Quantizer, Rounding, ScaleRule, Scaled, Scheme};
+use super::{Chop, Codebook, Format, FormatKind, Probability, Quantizer, Rounding, ScaleRule, Scaled, Scheme};
 use crate::error::{Error, Result, error, invalid};
 
 macro_rules! formats {
@@ -32,17 +32,20 @@ impl Format {
         match *format {
             named::Format::Named(position) => FORMATS[position].1,
             named::Format::Float { exp_bits, sig_bits, bias } => {
-                let usual = Self::of(Kind::Ieee, exp_bits as u8, sig_bits as u8);
+                let usual = Self::of(FormatKind::Ieee, exp_bits as u8, sig_bits as u8);
                 Self { bias: bias.unwrap_or(usual.bias), ..usual }
             }
             named::Format::P3109 { bits, precision, is_signed, is_extended } => {
                 let exp_bits = bits - precision + u32::from(!is_signed);
-                let format = Self::of(Kind::P3109 { is_signed, is_extended }, exp_bits as u8, precision as u8 - 1);
+                let format =
+                    Self::of(FormatKind::P3109 { is_signed, is_extended }, exp_bits as u8, precision as u8 - 1);
                 Self { bias: format.bias + 1, ..format }
             }
-            named::Format::Posit { bits, exp_bits } => Self::of(Kind::Posit, exp_bits as u8, bits as u8),
+            named::Format::Posit { bits, exp_bits } => Self::of(FormatKind::Posit, exp_bits as u8, bits as u8),
             named::Format::Codebook(ref values) => Self::numbered(Codebook::number_of(values)),
-            named::Format::Fixed { int_bits, frac_bits } => Self::of(Kind::Fixed, int_bits as u8, frac_bits as u8),
+            named::Format::Fixed { int_bits, frac_bits } => {
+                Self::of(FormatKind::Fixed, int_bits as u8, frac_bits as u8)
+            }
         }
     }
 }
@@ -138,13 +141,13 @@ impl fmt::Display for Format {
         }
         let Self { kind, range_bits, fraction_bits, bias } = *self;
         f.pad(&match kind {
-            Kind::Fixed => format!("fixed({range_bits}, {fraction_bits})"),
-            Kind::Posit => format!("posit({fraction_bits}, {range_bits})"),
-            Kind::P3109 { is_signed, is_extended } => {
+            FormatKind::Fixed => format!("fixed({range_bits}, {fraction_bits})"),
+            FormatKind::Posit => format!("posit({fraction_bits}, {range_bits})"),
+            FormatKind::P3109 { is_signed, is_extended } => {
                 let (sign, domain) = (if is_signed { 's' } else { 'u' }, if is_extended { 'e' } else { 'f' });
                 format!("binary{}p{}{sign}{domain}", self.bits(), self.precision())
             }
-            Kind::Codebook => {
+            FormatKind::Codebook => {
                 let values: Vec<String> =
                     Codebook::numbered(bias).values.iter().map(|value| format!("{value:?}")).collect();
                 format!("codebook({})", values.join(", "))

@@ -1,6 +1,6 @@
 //! The range and the precision of each kind of format.
 
-use super::{Codebook, Format, Irregular, Kind, Posit, pow2};
+use super::{Codebook, Format, FormatKind, Irregular, Posit, pow2};
 use crate::dtype::DType;
 
 impl Format {
@@ -65,7 +65,7 @@ impl Format {
     pub(crate) fn fits(self, dtype: DType) -> bool {
         let host = Self::of_dtype(dtype);
         let reaches_down = match self.kind {
-            Kind::Fixed | Kind::Codebook => self.lowest_bit() >= host.lowest_bit(),
+            FormatKind::Fixed | FormatKind::Codebook => self.lowest_bit() >= host.lowest_bit(),
             _ => self.min_exponent() >= host.min_exponent(),
         };
         self.precision() <= host.precision() && self.max() <= host.max() && reaches_down
@@ -80,20 +80,20 @@ impl Format {
     #[inline]
     pub(crate) fn irregular(self) -> Option<Irregular> {
         match self.kind {
-            Kind::Posit => {
+            FormatKind::Posit => {
                 Some(Irregular::Posit(Posit { bits: self.fraction_bits.into(), exp_bits: self.range_bits.into() }))
             }
-            Kind::Codebook => Some(Irregular::Codebook(Codebook::numbered(self.bias))),
+            FormatKind::Codebook => Some(Irregular::Codebook(Codebook::numbered(self.bias))),
             _ => None,
         }
     }
 
     pub(crate) fn is_irregular(self) -> bool {
-        matches!(self.kind, Kind::Posit | Kind::Codebook)
+        matches!(self.kind, FormatKind::Posit | FormatKind::Codebook)
     }
 
     pub(crate) fn is_fixed(self) -> bool {
-        self.kind == Kind::Fixed
+        self.kind == FormatKind::Fixed
     }
 
     pub(crate) fn is_float(self) -> bool {
@@ -101,20 +101,20 @@ impl Format {
     }
 
     pub(crate) fn is_signed(self) -> bool {
-        !matches!(self.kind, Kind::P3109 { is_signed: false, .. })
+        !matches!(self.kind, FormatKind::P3109 { is_signed: false, .. })
     }
 
     /// Whether it has both infinities.
     pub(crate) fn has_infinity(self) -> bool {
-        matches!(self.kind, Kind::Ieee | Kind::P3109 { is_signed: true, is_extended: true })
+        matches!(self.kind, FormatKind::Ieee | FormatKind::P3109 { is_signed: true, is_extended: true })
     }
 
     pub(crate) fn has_negative_zero(self) -> bool {
-        matches!(self.kind, Kind::Ieee | Kind::OneNan | Kind::Finite)
+        matches!(self.kind, FormatKind::Ieee | FormatKind::OneNan | FormatKind::Finite)
     }
 
     pub(crate) fn has_zero(self) -> bool {
-        self.kind != Kind::Codebook || self.encode(0.0).is_some()
+        self.kind != FormatKind::Codebook || self.encode(0.0).is_some()
     }
 
     pub(crate) fn range_bits(self) -> i32 {
@@ -153,8 +153,8 @@ impl Format {
     /// The exponent below which the step stops shrinking. Fixed point is all one binade, of exponent 0.
     pub(crate) fn min_exponent(self) -> i32 {
         match self.kind {
-            Kind::Fixed => 0,
-            Kind::Posit | Kind::Codebook => libm::ilogb(self.min_subnormal()).max(f64::MIN_EXP - 1),
+            FormatKind::Fixed => 0,
+            FormatKind::Posit | FormatKind::Codebook => libm::ilogb(self.min_subnormal()).max(f64::MIN_EXP - 1),
             _ => 1 - self.bias,
         }
     }
@@ -162,8 +162,8 @@ impl Format {
     /// The exponent of the largest value, or 0 in fixed point.
     pub(crate) fn max_exponent(self) -> i32 {
         match self.kind {
-            Kind::Fixed => 0,
-            Kind::Posit | Kind::Codebook => libm::ilogb(self.max()),
+            FormatKind::Fixed => 0,
+            FormatKind::Posit | FormatKind::Codebook => libm::ilogb(self.max()),
             _ => (self.top_code() >> self.fraction_bits) as i32 - self.bias,
         }
     }

@@ -10,7 +10,7 @@ const INFINITY: f64 = f64::INFINITY;
 
 /// The parts of a complex number, and the format that they are computed in.
 #[derive(Clone)]
-struct Parts {
+struct Cartesian {
     x: Formula,
     y: Formula,
     format: Format,
@@ -32,9 +32,9 @@ pub(crate) fn is_defined(op: Elementwise) -> bool {
 pub(crate) fn function(op: Elementwise, operands: &[Formula]) -> Formula {
     use Elementwise::*;
     let whole = &operands[0];
-    let z = Parts::of(whole);
+    let z = Cartesian::of(whole);
     // An error in an exponent grows with its size, and sums near 1 cancel, so these use the wider type.
-    let wide = || Parts::of(&whole.wide());
+    let wide = || Cartesian::of(&whole.wide());
     let result = match op {
         Abs => return z.x.hypot(&z.y),
         MulAdd => return whole * &operands[1] + &operands[2],
@@ -70,7 +70,7 @@ pub(crate) fn function(op: Elementwise, operands: &[Formula]) -> Formula {
 
 fn power(base: &Formula, exponent: &Formula) -> Formula {
     let of_zero = exponent.re().gt(0).select(0.0, Formula::from(f64::NAN).with_imaginary(f64::NAN));
-    let ordinary = Parts::of(&(Parts::of(base).ln().whole() * exponent)).exp().whole();
+    let ordinary = Cartesian::of(&(Cartesian::of(base).ln().whole() * exponent)).exp().whole();
     exponent.eq(0).select(1, base.eq(0).select(of_zero, ordinary))
 }
 
@@ -83,7 +83,7 @@ fn unless_zero(factor: &Formula, other: Formula) -> Formula {
     factor * factor.eq(0).select(copysign(1.0, &other), &other)
 }
 
-impl Parts {
+impl Cartesian {
     fn of(z: &Formula) -> Self {
         Self { x: z.re(), y: z.im(), format: Format::of_dtype(z.dtype) }
     }

@@ -17,6 +17,7 @@ const MOST_STORED: f64 = 6e7;
 
 /// Each rounded operation of an expression, in the order written. It prints as a table.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Audit {
     /// One for each result that is rounded, and for each operand that rounding changes.
     pub rows: Vec<AuditRow>,
@@ -25,6 +26,7 @@ pub struct Audit {
 /// One operation of an [`Audit`]. An error is a length of a difference over the length of the right value, taken
 /// over the entries that are finite. If none is, it is infinite.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct AuditRow {
     /// Where it was written.
     pub location: &'static Location<'static>,

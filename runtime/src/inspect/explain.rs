@@ -11,6 +11,7 @@ use crate::expr::{Expr, settle};
 /// What evaluating an expression would run. It prints as a table.
 #[derive(Clone, Debug, Default)]
 #[must_use = "print it, or read its fields"]
+#[non_exhaustive]
 pub struct Explanation {
     /// The kernels in order, and so the order of any contraction. A view has none.
     pub steps: Vec<PlanStep>,
@@ -22,6 +23,7 @@ pub struct Explanation {
 
 /// One kernel of an [`Explanation`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct PlanStep {
     /// `map`, `copy`, `reduce`, `scan`, `sort`, `scatter`, `matrix product` or `pairwise reduce`.
     pub kind: &'static str,

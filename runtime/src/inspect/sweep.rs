@@ -11,6 +11,7 @@ use crate::precision::{Change, Policy, ToChop, chopped_operations};
 
 /// The errors of one expression under several chops. It prints as a table.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Sweep {
     /// One for each chop, in order.
     pub rows: Vec<SweepRow>,
@@ -18,6 +19,7 @@ pub struct Sweep {
 
 /// One chop of a [`Sweep`]. The errors are over the entries that are finite, and are infinite if none is.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct SweepRow {
     /// The chop.
     pub chop: Chop,

@@ -2,10 +2,11 @@
 
 use super::policy::Policy;
 use crate::format::{Chop, Format, Quantizer, Scaled};
+use crate::sealed::Sealed;
 
 /// A [`Chop`], or a bare [`Format`], which takes the modes of the scope.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a `Format` or a `Chop`")]
-pub trait ToChop {
+pub trait ToChop: Sealed {
     /// The chop that this means here and now.
     fn to_chop(&self) -> Chop;
 }
@@ -106,3 +107,5 @@ impl<L: QuantizerValue, R: QuantizerValue> FactorsValue for (L, R) {
         [self.0.quantizer(), self.1.quantizer()]
     }
 }
+
+crate::sealed::seal!((Chop), (Format));

@@ -49,6 +49,18 @@ macro_rules! close {
     )*};
 }
 
+/// The standard library's forms of these lose digits near 1 and -1, which a wide format would keep.
+macro_rules! inverse_hyperbolic {
+    ($($name:ident),*) => {$(
+        fn $name(self) -> Self {
+            if Policy::current().chop().is_none() {
+                return Self(self.0.$name());
+            }
+            Self::close([self], |[x]| if x.$name().is_nan() { f64::NAN } else { libm::$name(x) }, |[x]| x.$name())
+        }
+    )*};
+}
+
 impl Float for Real {
     constants!(nan f64::NAN, infinity f64::INFINITY, neg_infinity f64::NEG_INFINITY, neg_zero -0.0);
     constants!(max_value format().max(), min_value -Chop::new(format()).limit(true));
@@ -58,7 +70,8 @@ impl Float for Real {
     plain!(floor(), ceil(), round(), trunc(), fract(), abs(), signum(), max(other), min(other), copysign(sign));
     close!(exp() exp, exp2() exp2, exp_m1() expm1, ln() ln, log2() log2, log10() log10, ln_1p() ln_1p);
     close!(sin() sin, cos() cos, tan() tan, asin() asin, acos() acos, atan() atan, atan2(other) atan2, hypot(other) hypot);
-    close!(sinh() sinh, cosh() cosh, tanh() tanh, asinh() asinh, acosh() acosh, atanh() atanh, powf(exponent) pow);
+    close!(sinh() sinh, cosh() cosh, tanh() tanh, powf(exponent) pow);
+    inverse_hyperbolic!(asinh, acosh, atanh);
 
     fn is_normal(self) -> bool {
         self.classify() == FpCategory::Normal

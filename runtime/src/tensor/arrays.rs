@@ -1,11 +1,9 @@
-//! ndarray in and out, and printing.
-
-use std::fmt;
+//! ndarray in and out.
 
 use ndarray::{Array, ArrayViewD, Dimension, IxDyn, ShapeBuilder};
 
 use super::{Levels, Storage, Strides, Tensor, reach};
-use crate::dtype::{Element, with_element};
+use crate::dtype::Element;
 use crate::error::{Result, blaming, ensure, error};
 
 /// Takes over the array's memory, with no copy.
@@ -57,31 +55,5 @@ impl Tensor {
             ArrayViewD::from_shape(IxDyn(&sizes).strides(IxDyn(&strides)), values)
         };
         view.map_err(|cause| error!(TooLarge, "ndarray cannot view the sizes {sizes:?}: {cause}"))
-    }
-}
-
-/// The values as ndarray prints them, dims first; then the dims, the dtype and any chop.
-impl fmt::Display for Tensor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        with_element!(self.dtype, T => match self.view_all_levels::<T>() {
-            // ndarray shortens only long axes, so many short ones would print without end.
-            Ok(view) if view.shape().iter().map(|&size| size.clamp(1, 6)).product::<usize>() > 1 << 20 => {
-                write!(f, "[..; {:?}]", view.shape())
-            }
-            Ok(view) => fmt::Display::fmt(&view, f),
-            Err(error) => write!(f, "{error}"),
-        })?;
-        if !self.dims().is_empty() {
-            write!(f, ", dims={:?}", self.dims())?;
-        }
-        write!(f, ", dtype={}", self.dtype)?;
-        self.chop().map_or(Ok(()), |chop| write!(f, ", chop={chop}"))
-    }
-}
-
-impl fmt::Debug for Tensor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)?;
-        write!(f, ", shape={:?}", self.shape())
     }
 }

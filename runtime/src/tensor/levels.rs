@@ -8,6 +8,7 @@ use super::layout::AffineMap;
 use crate::dim::Dim;
 use crate::error::{Result, ensure, error};
 use crate::limits::check_rank;
+use crate::sealed::Sealed;
 
 pub(crate) type Dims = SmallVec<[Dim; 4]>;
 pub(crate) type Shape = SmallVec<[usize; 4]>;
@@ -193,7 +194,7 @@ pub(crate) fn bind_pack(dims: &[Dim], len: usize) -> Result<()> {
 }
 
 /// The sizes of positional axes: one `usize`, or an array, slice or `Vec` of them.
-pub trait IntoShape {
+pub trait IntoShape: Sealed {
     /// The sizes, slowest axis first.
     fn into_shape(self) -> Vec<usize>;
 }

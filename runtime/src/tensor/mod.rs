@@ -3,6 +3,7 @@
 mod arrays;
 mod layout;
 mod levels;
+mod print;
 mod storage;
 
 use std::sync::Arc;
@@ -119,3 +120,5 @@ impl Tensor {
         self.dims().iter().filter_map(Dim::size).chain(self.shape().iter().copied()).collect()
     }
 }
+
+crate::sealed::seal!((Tensor));

@@ -28,7 +28,7 @@ fn operands(dtype: DType) -> [Tensor; 2] {
 }
 
 /// The real inner product, under which `dL/dre + i dL/dim` is the gradient.
-fn dot(a: impl dimprec::IntoExpr, b: &Expr) -> Expr {
+fn dot(a: impl dimprec::convert::IntoExpr, b: &Expr) -> Expr {
     (a.into_expr().conj() * b).re().sum(..)
 }
 

@@ -113,7 +113,7 @@ struct Failures(Vec<String>);
 
 impl Failures {
     /// Compares a derivative, real or complex, with its finite differences.
-    fn compare(&mut self, what: &str, got: impl dimprec::IntoExpr, want: impl dimprec::IntoExpr) {
+    fn compare(&mut self, what: &str, got: impl dimprec::convert::IntoExpr, want: impl dimprec::convert::IntoExpr) {
         const TOLERANCE: f64 = 1e-6;
         let want = want.into_expr().eval().unwrap();
         let got = match got.into_expr().eval() {

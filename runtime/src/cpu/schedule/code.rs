@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::slots::Slots;
-use super::terms::{Kind, Place, TermId, Terms};
+use super::terms::{Place, TermId, TermKind, Terms};
 use crate::cpu::kernels::{Call, Function, Instruction, Opcode, Slot, Stage};
 use crate::dtype::DType;
 
@@ -51,12 +51,12 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
     let is_total = |access: usize| matches!(terms.accesses[access].place, Place::Total(_));
     for (id, term) in terms.list.iter().enumerate() {
         let own = match term.kind {
-            Kind::Load(access) | Kind::Store(access) if is_total(access) => 2,
-            Kind::Machine(_) | Kind::Packed(_) | Kind::Store(_) | Kind::Sink(_) => 1,
+            TermKind::Load(access) | TermKind::Store(access) if is_total(access) => 2,
+            TermKind::Machine(_) | TermKind::Packed(_) | TermKind::Store(_) | TermKind::Sink(_) => 1,
             // There may be many, whose results would all need room at once.
-            Kind::Call(Function::Round(_) | Function::Draw) => 1,
+            TermKind::Call(Function::Round(_) | Function::Draw) => 1,
             // It must follow the carry, which is a sink.
-            Kind::Call(Function::CumsumDown) => 1,
+            TermKind::Call(Function::CumsumDown) => 1,
             _ => 0,
         };
         phases[id] = term.args.iter().fold(own, |phase, &arg| phase.max(phases[arg]));
@@ -71,7 +71,7 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
     for (position, &id) in order.iter().enumerate() {
         if phases[id] == 2 && recurrence.is_none() {
             // Pure machine code takes its rows in order by itself, so it may go on from the stage before.
-            let is_call = |&id: &TermId| matches!(terms.list[id].kind, Kind::Call(_));
+            let is_call = |&id: &TermId| matches!(terms.list[id].kind, TermKind::Call(_));
             if order[position..].iter().any(is_call) {
                 coder.close_machine();
                 recurrence = Some(coder.stages.len());
@@ -86,21 +86,23 @@ pub(super) fn generate(terms: &Terms, roots: &[TermId], layouts: &[Layout], slot
 /// The products that their one reader takes by their factors, which spares the accumulator a trip through memory.
 fn deferred_products(terms: &Terms, uses: &[u32], layouts: &[Layout]) -> Vec<bool> {
     let mut deferred = vec![false; uses.len()];
-    let is_transient = |id: TermId| matches!(terms.list[id].kind, Kind::Machine(_)) && uses[id] == 1;
+    let is_transient = |id: TermId| matches!(terms.list[id].kind, TermKind::Machine(_)) && uses[id] == 1;
     for (term, _) in terms.list.iter().zip(uses).filter(|(_, uses)| **uses > 0) {
-        let Kind::Machine(opcode @ (Opcode::Add | Opcode::Sub | Opcode::Mul)) = term.kind else { continue };
+        let TermKind::Machine(opcode @ (Opcode::Add | Opcode::Sub | Opcode::Mul)) = term.kind else { continue };
         let suits = |&position: &usize| {
             let (product, other) = (&terms.list[term.args[position]], &terms.list[term.args[1 - position]]);
-            let is_product =
-                matches!(product.kind, Kind::Machine(Opcode::Mul | Opcode::Square)) && uses[term.args[position]] == 1;
+            let is_product = matches!(product.kind, TermKind::Machine(Opcode::Mul | Opcode::Square))
+                && uses[term.args[position]] == 1;
             let has_plain_factors = !product.args.iter().any(|&factor| is_transient(factor))
                 && !product.args.iter().all(|&factor| is_scalar(terms, layouts, factor));
             is_product
                 && has_plain_factors
-                && matches!(other.kind, Kind::Machine(_))
+                && matches!(other.kind, TermKind::Machine(_))
                 && (position == 1 || opcode != Opcode::Sub)
         };
-        [1, 0].into_iter().find(suits).into_iter().for_each(|position| deferred[term.args[position]] = true);
+        if let Some(position) = [1, 0].into_iter().find(suits) {
+            deferred[term.args[position]] = true;
+        }
     }
     deferred
 }
@@ -113,31 +115,31 @@ impl Coder<'_> {
     fn emit(&mut self, id: TermId, next: Option<TermId>) {
         let term = &self.terms.list[id];
         match term.kind {
-            Kind::Address(access) => self.places[id] = Some(access as Slot),
-            Kind::Load(access) if self.layouts[access].is_direct || self.only_store(id, next).is_some() => {
+            TermKind::Address(access) => self.places[id] = Some(access as Slot),
+            TermKind::Load(access) if self.layouts[access].is_direct || self.only_store(id, next).is_some() => {
                 self.places[id] = Some(access as Slot);
             }
-            Kind::Load(access) => {
+            TermKind::Load(access) => {
                 self.close_machine();
                 let slot = self.new_slot(term.dtype);
                 self.push_move(term.dtype, access as Slot, slot);
                 self.places[id] = Some(slot);
             }
-            Kind::Machine(opcode) if opcode.is_load() => {
+            TermKind::Machine(opcode) if opcode.is_load() => {
                 self.load(id, opcode, term.args[0]);
                 self.consume(term.args[0]);
             }
-            Kind::Machine(opcode) => self.machine(id, opcode),
-            Kind::Packed(opcode) => self.pack(id, opcode, next),
-            Kind::Store(access) => self.store(term.args[0], access as Slot),
-            Kind::Call(function) | Kind::Sink(function) => self.call(id, function, next),
+            TermKind::Machine(opcode) => self.machine(id, opcode),
+            TermKind::Packed(opcode) => self.pack(id, opcode, next),
+            TermKind::Store(access) => self.store(term.args[0], access as Slot),
+            TermKind::Call(function) | TermKind::Sink(function) => self.call(id, function, next),
         }
     }
 
     /// The access that `id` is stored to, if that comes next and is all that reads it.
     fn only_store(&self, id: TermId, next: Option<TermId>) -> Option<usize> {
         let next = &self.terms.list[next?];
-        if let (Kind::Store(access), 1) = (next.kind, self.uses[id]) {
+        if let (TermKind::Store(access), 1) = (next.kind, self.uses[id]) {
             (next.args[0] == id).then_some(access)
         } else {
             None
@@ -213,7 +215,9 @@ impl Coder<'_> {
             self.push_instruction(opcode, [Some(target); 2]);
         } else if self.places[value] != Some(target) {
             self.close_machine();
-            self.places[value].into_iter().for_each(|place| self.push_move(dtype, place, target));
+            if let Some(place) = self.places[value] {
+                self.push_move(dtype, place, target);
+            }
         }
         self.consume(value);
     }
@@ -224,12 +228,12 @@ impl Coder<'_> {
         let mut slots: SmallVec<[Slot; 6]> = term.args.iter().filter_map(|&arg| self.places[arg]).collect();
         if matches!(function, Function::Check(..)) {
             self.places[id] = self.places[term.args[0]];
-        } else if matches!(term.kind, Kind::Call(_)) {
+        } else if matches!(term.kind, TermKind::Call(_)) {
             self.place_output(id, next);
             slots.extend(self.places[id]);
         }
         // The indices come last, but for an address that the call writes through.
-        let indices = term.args.iter().rev().nth(usize::from(matches!(term.kind, Kind::Sink(_))));
+        let indices = term.args.iter().rev().nth(usize::from(matches!(term.kind, TermKind::Sink(_))));
         self.push_call(function, term.dtype, slots, indices.map_or(DType::I64, |&arg| self.terms.dtype(arg)));
         term.args.iter().for_each(|&arg| self.consume(arg));
     }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use smallvec::SmallVec;
 
 use super::step::Step;
-use super::streams::{NO_RUN, Run};
-pub(super) use super::streams::{Stream, streams};
+use super::walks::{NO_RUN, Run};
+pub(super) use super::walks::{Walk, walks};
 use super::windows::Sliding;
 use crate::cpu::kernels::SHUFFLED_ROW;
 use crate::plan::order::volume_of;
@@ -26,8 +26,8 @@ pub(super) struct Arrangement {
     pub window: Option<Sliding>,
 }
 
-pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arrangement {
-    let runs = merged_runs(step, domain, streams);
+pub(super) fn arrange(step: &Step, domain: &[usize], walks: &[Walk]) -> Arrangement {
+    let runs = merged_runs(step, domain, walks);
     let last =
         |folded: bool, other_than: Run| runs.iter().copied().rfind(|&run| run.folded == folded && run != other_than);
     let may_fill_lanes = |run: &Run| {
@@ -39,13 +39,13 @@ pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arra
             |run: &Run| *run != lanes && (!run.folded || !step.kernel.ordered || last(true, lanes) == Some(*run));
         let candidates = runs.iter().copied().rev().filter(may_be_rows);
         for rows in candidates.chain((runs.len() == 1).then_some(NO_RUN)) {
-            let cost = cost(step, streams, lanes, rows);
+            let cost = cost(step, walks, lanes, rows);
             if cost < 0.98 * best.0 {
                 best = (cost, lanes, rows);
             }
         }
     }
-    let mut window = Sliding::of(step, domain, streams);
+    let mut window = Sliding::of(step, domain, walks);
     let mut slides = false;
     for (&lanes, window) in runs.iter().rev().filter_map(|lanes| Some((lanes, window.as_ref()?))) {
         let candidates = runs.iter().copied().rev().filter(|&rows| rows != lanes).chain([NO_RUN]);
@@ -58,9 +58,9 @@ pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arra
     }
     window.take_if(|_| !slides);
     let (_, lanes, rows) = best;
-    let transposes = streams.iter().any(|stream| {
-        let step = stream.stride(lanes).unsigned_abs();
-        stream.is_memory && stream.stride(rows) == 1 && (step > 4 || (step > 1 && step == rows.size))
+    let transposes = walks.iter().any(|walk| {
+        let step = walk.stride(lanes).unsigned_abs();
+        walk.is_memory && walk.stride(rows) == 1 && (step > 4 || (step > 1 && step == rows.size))
     });
     Arrangement {
         lanes,
@@ -71,22 +71,21 @@ pub(super) fn arrange(step: &Step, domain: &[usize], streams: &[Stream]) -> Arra
     }
 }
 
-/// The kept axes in the order of the output, then the folded ones, with neighbours merged where every stream allows.
-fn merged_runs(step: &Step, domain: &[usize], streams: &[Stream]) -> SmallVec<[Run; 4]> {
+/// The kept axes in the order of the output, then the folded ones, with neighbours merged where every walk allows.
+fn merged_runs(step: &Step, domain: &[usize], walks: &[Walk]) -> SmallVec<[Run; 4]> {
     let is_folded = |axis: usize| step.folded >> axis & 1 == 1;
-    let output = streams.iter().find(|stream| stream.writes);
-    let largest =
-        streams.iter().filter(|stream| stream.is_memory && !stream.writes).min_by(|a, b| a.reuse.total_cmp(&b.reuse));
+    let output = walks.iter().find(|walk| walk.writes);
+    let largest = walks.iter().filter(|walk| walk.is_memory && !walk.writes).min_by(|a, b| a.reuse.total_cmp(&b.reuse));
     let mut axes: SmallVec<[usize; 8]> = (0..domain.len()).filter(|&axis| domain[axis] > 1).collect();
     axes.sort_by_key(|&axis| {
         let leader = if is_folded(axis) { largest.filter(|_| !step.kernel.ordered) } else { output };
-        (is_folded(axis), Reverse(leader.map_or(0, |stream| stream.strides[axis].unsigned_abs().wrapping_sub(1))))
+        (is_folded(axis), Reverse(leader.map_or(0, |walk| walk.strides[axis].unsigned_abs().wrapping_sub(1))))
     });
     let mut runs = SmallVec::<[Run; 4]>::new();
     for axis in axes {
         let run = Run { axis: Some(axis), size: domain[axis], folded: is_folded(axis) };
         let continues = |outer: Run| {
-            streams.iter().all(|stream| stream.stride(outer) == stream.strides[axis].wrapping_mul(run.size as isize))
+            walks.iter().all(|walk| walk.stride(outer) == walk.strides[axis].wrapping_mul(run.size as isize))
         };
         match runs.last_mut() {
             Some(outer) if outer.folded == run.folded && continues(*outer) => {
@@ -99,20 +98,20 @@ fn merged_runs(step: &Step, domain: &[usize], streams: &[Stream]) -> SmallVec<[R
 }
 
 /// Roughly the cycles per element.
-fn cost(step: &Step, streams: &[Stream], lanes: Run, rows: Run) -> f64 {
+fn cost(step: &Step, walks: &[Walk], lanes: Run, rows: Run) -> f64 {
     let (len, terms) = (lanes.size as f64, step.kernel.terms.list.len() as f64);
     let (mut per_element, mut per_row) = (0.0, 0.0);
     let joins_rows = lanes.size < SHORT_ROW && rows.size > 1;
     // A reduction writes each result once, after all of its values.
     let is_reduction = !step.kernel.finish.is_empty();
-    for stream in streams.iter().filter(|stream| stream.is_memory) {
-        let share = if is_reduction && stream.writes { 1.0 / volume_of(step.folded, &step.domain) } else { 1.0 };
-        let (step_stride, row_stride) = (stream.stride(lanes), stream.stride(rows));
-        let is_packed = lanes.axis.is_some_and(|axis| stream.is_worth_packing(axis));
+    for walk in walks.iter().filter(|walk| walk.is_memory) {
+        let share = if is_reduction && walk.writes { 1.0 / volume_of(step.folded, &step.domain) } else { 1.0 };
+        let (step_stride, row_stride) = (walk.stride(lanes), walk.stride(rows));
+        let is_packed = lanes.axis.is_some_and(|axis| walk.is_worth_packing(axis));
         per_element += share
             * match step_stride {
                 0 => 0.0,
-                _ if is_packed => 0.02 + 0.5 / stream.reuse,
+                _ if is_packed => 0.02 + 0.5 / walk.reuse,
                 // A row that is read again at once is still in the nearest cache.
                 1 if row_stride == 0 && rows.size >= 4 => 0.02,
                 1 => 0.06,
@@ -121,10 +120,10 @@ fn cost(step: &Step, streams: &[Stream], lanes: Run, rows: Run) -> f64 {
                 _ if row_stride == 1 && rows.size > 4 => {
                     0.35 * rows.size.next_multiple_of(16) as f64 / rows.size as f64
                 }
-                -1 | 2..=4 if !stream.writes => 0.4,
+                -1 | 2..=4 if !walk.writes => 0.4,
                 stride => 1.0 + (stride.unsigned_abs() as f64 / 16.0).min(2.0),
             };
-        per_element += if stream.is_index && step_stride != 0 { 1.5 } else { 0.0 };
+        per_element += if walk.is_index && step_stride != 0 { 1.5 } else { 0.0 };
         if joins_rows && row_stride != step_stride * lanes.size as isize {
             per_row += share
                 * match (row_stride, step_stride) {

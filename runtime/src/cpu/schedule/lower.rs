@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::terms::{Access, Kind, Parts, Place, Term, TermId, Terms};
+use super::terms::{Access, PartTerms, Place, Term, TermId, TermKind, Terms};
 use crate::cpu::kernels::{Function, Opcode, Recipe, SCAN_BLOCK};
 use crate::dtype::DType;
 use crate::format::{Chop, ExactOp};
@@ -36,7 +36,7 @@ pub(super) struct Lowering<'a> {
     pub program: &'a Program,
     pub domain: &'a [usize],
     pub kernel: Kernel,
-    lowered: FxHashMap<Edge, Parts>,
+    lowered: FxHashMap<Edge, PartTerms>,
 }
 
 impl<'a> Lowering<'a> {
@@ -70,9 +70,9 @@ impl<'a> Lowering<'a> {
         let Value { dtype, ref shape, .. } = self.program.values[id];
         let target = self.target(id, identity(shape), None);
         let terms = self.terms();
-        let parts: Parts = parts.iter().map(|&part| terms.convert(part, dtype.real())).collect();
+        let parts: PartTerms = parts.iter().map(|&part| terms.convert(part, dtype.real())).collect();
         let whole = terms.join(&parts);
-        terms.add(Kind::Store(target), dtype, &[whole])
+        terms.add(TermKind::Store(target), dtype, &[whole])
     }
 
     /// Runs a scan into its home.
@@ -95,28 +95,28 @@ impl<'a> Lowering<'a> {
         let (mut totals, mut across) = (Vec::new(), Vec::new());
         for k in 0..count {
             let slots = [2 * k, 2 * k + 1].map(|total| terms.reading(Place::Total(total), AffineMap::default()));
-            let [base, recent] = slots.map(|slot| terms.add(Kind::Address(slot), lane, &[]));
-            across.push(terms.add(Kind::Sink(Function::Carry), lane, &[positions, base, recent]));
+            let [base, recent] = slots.map(|slot| terms.add(TermKind::Address(slot), lane, &[]));
+            across.push(terms.add(TermKind::Sink(Function::Carry), lane, &[positions, base, recent]));
             totals.push(slots);
         }
         let parts = self.read_as(&value.inputs[0], lane);
         let (mut along, mut down) = (Vec::new(), across.clone());
-        let (mut sums_across, mut sums_down) = (Parts::new(), Parts::new());
+        let (mut sums_across, mut sums_down) = (PartTerms::new(), PartTerms::new());
         for (k, slots) in totals.into_iter().enumerate() {
             let target = self.target(id, identity(&value.shape), (count == 2).then_some(k));
             let terms = self.terms();
             let [base, recent, output] =
-                [slots[0], slots[1], target].map(|access| terms.add(Kind::Address(access), lane, &[]));
+                [slots[0], slots[1], target].map(|access| terms.add(TermKind::Address(access), lane, &[]));
             along.push(terms.add(
-                Kind::Sink(Function::CumsumAlong),
+                TermKind::Sink(Function::CumsumAlong),
                 lane,
                 &[parts[k], positions, base, recent, output],
             ));
             sums_down.push(terms.call(Function::CumsumDown, &[parts[k], base, recent]));
 
-            let [old_base, old_recent] = slots.map(|slot| terms.add(Kind::Load(slot), lane, &[]));
+            let [old_base, old_recent] = slots.map(|slot| terms.add(TermKind::Load(slot), lane, &[]));
             let new_recent = terms.machine(Opcode::Add, &[parts[k], old_recent]);
-            across.push(terms.add(Kind::Store(slots[1]), lane, &[new_recent]));
+            across.push(terms.add(TermKind::Store(slots[1]), lane, &[new_recent]));
             sums_across.push(terms.machine(Opcode::Add, &[new_recent, old_base]));
         }
         across.push(self.store(id, &sums_across));
@@ -130,13 +130,13 @@ impl<'a> Lowering<'a> {
     pub fn fold(&mut self, id: usize, fold: Fold, is_scan: bool) {
         let value = &self.program.values[id];
         let (lane, count) = (value.dtype.real(), if value.dtype.is_complex() { 2 } else { 1 });
-        let inputs: Vec<Parts> = value.inputs.iter().map(|input| self.read_as(input, lane)).collect();
+        let inputs: Vec<PartTerms> = value.inputs.iter().map(|input| self.read_as(input, lane)).collect();
         let terms = self.terms();
-        let slots: Parts = (0..count).map(|part| terms.reading(Place::Total(part), AffineMap::default())).collect();
-        let totals: Parts = slots.iter().map(|&slot| terms.add(Kind::Load(slot), lane, &[])).collect();
+        let slots: PartTerms = (0..count).map(|part| terms.reading(Place::Total(part), AffineMap::default())).collect();
+        let totals: PartTerms = slots.iter().map(|&slot| terms.add(TermKind::Load(slot), lane, &[])).collect();
         let combine = if let Fold::Free(combine) = fold { combine } else { Combine::Sum };
         let is_partwise = count == 1 || combine == Combine::Sum;
-        let next: Parts = match fold {
+        let next: PartTerms = match fold {
             Fold::Free(_) if !is_partwise => terms.complex_product(&totals, &inputs[0]),
             Fold::Free(_) => {
                 (0..count).map(|k| terms.machine(opcode_of(combine), &[inputs[0][k], totals[k]])).collect()
@@ -146,7 +146,7 @@ impl<'a> Lowering<'a> {
             }
         };
         let mut across: Vec<TermId> =
-            (0..count).map(|k| self.terms().add(Kind::Store(slots[k]), lane, &[next[k]])).collect();
+            (0..count).map(|k| self.terms().add(TermKind::Store(slots[k]), lane, &[next[k]])).collect();
         let store = self.store(id, if is_scan { &next } else { &totals });
         (if is_scan { &mut across } else { &mut self.kernel.finish }).push(store);
 
@@ -156,17 +156,17 @@ impl<'a> Lowering<'a> {
             if matches!(fold, Fold::Rounded { chop, .. } if !chop.rounding.is_random()) {
                 args.push(self.terms().number(0.0, lane));
             }
-            args.push(self.terms().add(Kind::Address(slots[k]), lane, &[]));
+            args.push(self.terms().add(TermKind::Address(slots[k]), lane, &[]));
             if is_scan {
                 let target = self.target(id, identity(&value.shape), (count == 2).then_some(k));
-                args.push(self.terms().add(Kind::Address(target), lane, &[]));
+                args.push(self.terms().add(TermKind::Address(target), lane, &[]));
             }
             let function = match fold {
                 Fold::Rounded { chop, exact } => Function::RoundedRows(sum_recipe(chop, exact, lane)),
                 Fold::Free(_) if is_scan => Function::ScanRows(combine),
                 Fold::Free(_) => Function::ReduceRows(combine),
             };
-            self.terms().add(Kind::Sink(function), lane, &args)
+            self.terms().add(TermKind::Sink(function), lane, &args)
         };
         let along = (0..count).map(along).collect();
         self.kernel.along = is_partwise.then_some(along);
@@ -181,12 +181,12 @@ impl<'a> Lowering<'a> {
         let terms = self.terms();
         let Term { kind, dtype, mut args } = terms.list[values].clone();
         match kind {
-            Kind::Load(access) => args.push(terms.add(Kind::Address(access), dtype, &[])),
-            Kind::Call(Function::Gather) => {}
+            TermKind::Load(access) => args.push(terms.add(TermKind::Address(access), dtype, &[])),
+            TermKind::Call(Function::Gather) => {}
             _ => args = smallvec![values],
         }
-        args.push(terms.add(Kind::Address(totals), dtype, &[]));
-        terms.add(Kind::Sink(Function::ReduceColumns(combine)), dtype, &args)
+        args.push(terms.add(TermKind::Address(totals), dtype, &[]));
+        terms.add(TermKind::Sink(Function::ReduceColumns(combine)), dtype, &args)
     }
 
     /// Applies a scatter's updates to its home.
@@ -195,25 +195,25 @@ impl<'a> Lowering<'a> {
         let parts = self.read_as(&value.inputs[1], value.dtype.real());
         let updates = self.terms().join(&parts);
         let mut args = vec![updates, self.read(&value.inputs[2])[0]];
-        let indices: Parts = value.inputs[3..].iter().map(|index| self.read(index)[0]).collect();
+        let indices: PartTerms = value.inputs[3..].iter().map(|index| self.read(index)[0]).collect();
         args.extend(self.terms().indices(&indices));
         let picked = Shape::from_slice(&value.domain[self.domain.len()..]);
         let target = self.terms().access(Access { picked, writes: true, ..Access::reading(Place::Value(id), target) });
-        args.push(self.terms().add(Kind::Address(target), value.dtype, &[]));
-        let sink = self.terms().add(Kind::Sink(Function::Scatter(update)), value.dtype, &args);
+        args.push(self.terms().add(TermKind::Address(target), value.dtype, &[]));
+        let sink = self.terms().add(TermKind::Sink(Function::Scatter(update)), value.dtype, &args);
         (self.kernel.across, self.kernel.along, self.kernel.ordered) = (vec![sink], Some(vec![sink]), true);
     }
 
-    pub fn read_as(&mut self, edge: &Edge, dtype: DType) -> Parts {
+    pub fn read_as(&mut self, edge: &Edge, dtype: DType) -> PartTerms {
         self.read(edge).into_iter().map(|part| self.terms().convert(part, dtype)).collect()
     }
 
     /// The terms of `edge`, which is over the kernel's domain.
-    pub fn read(&mut self, edge: &Edge) -> Parts {
+    pub fn read(&mut self, edge: &Edge) -> PartTerms {
         let value = &self.program.values[edge.value];
         if value.stored {
             let access = self.terms().reading(Place::Value(edge.value), edge.map.clone());
-            let whole = self.terms().add(Kind::Load(access), value.dtype, &[]);
+            let whole = self.terms().add(TermKind::Load(access), value.dtype, &[]);
             return self.parts_of(whole);
         }
         if let Some(parts) = self.lowered.get(edge) {
@@ -224,12 +224,12 @@ impl<'a> Lowering<'a> {
         parts
     }
 
-    fn parts_of(&mut self, whole: TermId) -> Parts {
+    fn parts_of(&mut self, whole: TermId) -> PartTerms {
         let terms = self.terms();
         if terms.dtype(whole).is_complex() { terms.split(whole).into() } else { smallvec![whole] }
     }
 
-    fn compute(&mut self, value: &Value, map: &AffineMap) -> Parts {
+    fn compute(&mut self, value: &Value, map: &AffineMap) -> PartTerms {
         let lane = value.dtype.real().working();
         let input = |position: usize| value.inputs[position].through(map);
         match value.op {
@@ -259,7 +259,7 @@ impl<'a> Lowering<'a> {
             Op::Cast => self.cast(&input(0), value.dtype),
             Op::Recode(format) => {
                 let source = self.read_as(&input(0), if lane == DType::I64 { DType::F64 } else { DType::I64 });
-                smallvec![self.terms().add(Kind::Call(Function::Recode(format)), lane, &source)]
+                smallvec![self.terms().add(TermKind::Call(Function::Recode(format)), lane, &source)]
             }
             Op::Round { chop, exact, .. } => self.round(value, map, chop, exact),
             Op::Flip(chop) => {
@@ -275,20 +275,20 @@ impl<'a> Lowering<'a> {
     }
 
     /// Adds a zero imaginary part if `dtype` needs one.
-    fn widened(&mut self, mut parts: Parts, dtype: DType) -> Parts {
+    fn widened(&mut self, mut parts: PartTerms, dtype: DType) -> PartTerms {
         if dtype.is_complex() && parts.len() == 1 {
             parts.push(self.terms().number(0.0, dtype.real()));
         }
         parts
     }
 
-    fn cast(&mut self, edge: &Edge, to: DType) -> Parts {
+    fn cast(&mut self, edge: &Edge, to: DType) -> PartTerms {
         // What reaches `F16` or `BF16` by a cast is one of its values already.
         let parts = self.read_as(edge, if to.is_discrete() { to } else { to.real().working() });
         self.widened(parts, to)
     }
 
-    fn random(&mut self, function: Function, value: &Value, map: &AffineMap, key: u32, stream: u8) -> Parts {
+    fn random(&mut self, function: Function, value: &Value, map: &AffineMap, key: u32, stream: u8) -> PartTerms {
         let count = if value.dtype.is_complex() { 2 } else { 1 };
         let strides: Vec<isize> = row_major(&value.shape).iter().map(|stride| stride.wrapping_mul(count)).collect();
         let terms = self.terms();
@@ -296,12 +296,12 @@ impl<'a> Lowering<'a> {
         let part = |part: isize| {
             let positions = flat_map(isize::from(stream) << 60 | part, &strides, &value.shape).through(map);
             let positions = terms.address(Place::Counter, positions, DType::I64);
-            terms.add(Kind::Call(function), value.dtype.real(), &[positions, key])
+            terms.add(TermKind::Call(function), value.dtype.real(), &[positions, key])
         };
         (0..count).map(part).collect()
     }
 
-    fn gather(&mut self, value: &Value, map: &AffineMap) -> Parts {
+    fn gather(&mut self, value: &Value, map: &AffineMap) -> PartTerms {
         // The picked axes follow the kernel's own in the source's map.
         let (mut extended, rank) = (map.clone(), value.shape.len());
         for picked in 0..value.domain.len() - rank {
@@ -312,23 +312,23 @@ impl<'a> Lowering<'a> {
         let stored_type = self.program.values[source.value].dtype;
         let picked = Shape::from_slice(&value.domain[rank..]);
         let access = self.terms().access(Access { picked, ..Access::reading(Place::Value(source.value), source.map) });
-        let mut args = vec![self.terms().add(Kind::Address(access), stored_type, &[])];
-        let indices: Parts = value.inputs[1..].iter().map(|index| self.read(&index.through(map))[0]).collect();
+        let mut args = vec![self.terms().add(TermKind::Address(access), stored_type, &[])];
+        let indices: PartTerms = value.inputs[1..].iter().map(|index| self.read(&index.through(map))[0]).collect();
         args.extend(self.terms().indices(&indices));
         let whole = self.terms().call(Function::Gather, &args);
         self.parts_of(whole)
     }
 
-    fn round(&mut self, value: &Value, map: &AffineMap, chop: Chop, exact: ExactOp) -> Parts {
+    fn round(&mut self, value: &Value, map: &AffineMap, chop: Chop, exact: ExactOp) -> PartTerms {
         let operands = &value.inputs[..exact.arity()];
         let working = self.program.values[operands[0].value].dtype.real().working();
         let lane = if working == DType::I64 { DType::F64 } else { working };
-        let mut operands: Vec<Parts> =
+        let mut operands: Vec<PartTerms> =
             operands.iter().map(|operand| self.read_as(&operand.through(map), working)).collect();
         let draws = value.inputs.get(exact.arity()).map(|draw| self.read_as(&draw.through(map), lane));
         let terms = self.terms();
         if working == DType::I64 {
-            operands[0][0] = terms.add(Kind::Call(Function::ConvertToOdd), lane, &operands[0]);
+            operands[0][0] = terms.add(TermKind::Call(Function::ConvertToOdd), lane, &operands[0]);
         }
         let part = |k: usize| {
             let draw = draws.as_ref().map(|draws| draws[k]);
@@ -359,7 +359,7 @@ pub(super) fn sum_recipe(chop: Chop, exact: ExactOp, lane: DType) -> Recipe {
 }
 
 /// The next partial sum of part `k`. The inputs are one addend or two factors, then any draw.
-fn rounded_sum(terms: &mut Terms, chop: Chop, exact: ExactOp, inputs: &[Parts], k: usize, total: TermId) -> TermId {
+fn rounded_sum(terms: &mut Terms, chop: Chop, exact: ExactOp, inputs: &[PartTerms], k: usize, total: TermId) -> TermId {
     let draw = inputs.last().filter(|_| chop.rounding.is_random()).map(|draw| draw[k]);
     match exact {
         ExactOp::MulAdd => terms.round(exact, chop, &[inputs[0][k], inputs[1][k], total], draw),

@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::terms::{Kind, Parts, TermId, Terms};
+use super::terms::{PartTerms, TermId, TermKind, Terms};
 use crate::cpu::kernels::{Comparison, Function, Opcode};
 use crate::dtype::DType;
 use crate::format::pow2;
@@ -15,9 +15,9 @@ impl Terms {
         op: Elementwise,
         result: DType,
         operand: DType,
-        mut operands: Vec<Parts>,
+        mut operands: Vec<PartTerms>,
         domain: &[usize],
-    ) -> Parts {
+    ) -> PartTerms {
         let condition = (op == Select).then(|| operands.remove(0)[0]);
         let lane = self.lane(op, result, operand, &operands, domain);
         operands.iter_mut().flatten().for_each(|part| *part = self.convert(*part, lane));
@@ -44,10 +44,10 @@ impl Terms {
     }
 
     /// The type that an operation runs in.
-    fn lane(&self, op: Elementwise, result: DType, operand: DType, operands: &[Parts], domain: &[usize]) -> DType {
-        let is_small_count = |parts: &Parts| {
+    fn lane(&self, op: Elementwise, result: DType, operand: DType, operands: &[PartTerms], domain: &[usize]) -> DType {
+        let is_small_count = |parts: &PartTerms| {
             let term = &self.list[parts[0]];
-            let (Kind::Call(Function::Count), Some(Kind::Address(access))) =
+            let (TermKind::Call(Function::Count), Some(TermKind::Address(access))) =
                 (term.kind, term.args.first().map(|&arg| self.list[arg].kind))
             else {
                 return false;
@@ -66,7 +66,7 @@ impl Terms {
         }
     }
 
-    pub fn complex_product(&mut self, a: &[TermId], b: &[TermId]) -> Parts {
+    pub fn complex_product(&mut self, a: &[TermId], b: &[TermId]) -> PartTerms {
         let part = |k: usize| {
             let products = [self.machine(Opcode::Mul, &[a[0], b[k]]), self.machine(Opcode::Mul, &[a[1], b[1 - k]])];
             self.machine([Opcode::Sub, Opcode::Add][k], &products)

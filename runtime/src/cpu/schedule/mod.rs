@@ -17,13 +17,13 @@ mod slots;
 mod step;
 mod steps;
 mod streaming;
-mod streams;
 mod tasks;
 mod terms;
 #[cfg(test)]
 mod tests;
 mod thrift;
 mod verify;
+mod walks;
 mod windows;
 
 pub(crate) use nest::{Loop, Nest, TileSide, Totals};

@@ -8,8 +8,8 @@ use super::operand::Operand;
 use super::partials::{Accumulator, CHAIN, Partials};
 use super::slots::{Room, Slots};
 use super::step::Step;
-use super::streams::Run;
-use super::terms::{Kind, Place, TermId};
+use super::terms::{Place, TermId, TermKind};
+use super::walks::Run;
 use crate::cpu::kernels::{
     ACCUMULATOR_BYTES, Function, ONE_PLANE, ROW_CHAIN, SCAN_BLOCK, SHUFFLED_ROW, Slot, Span, Stage, Tile, Window,
 };
@@ -93,8 +93,8 @@ pub(super) fn compile(
     operands: &[Operand],
     mut strides: Vec<Strides>,
 ) -> Nest {
-    let streams = loops::streams(program, step, domain);
-    let arrangement = loops::arrange(step, domain, &streams);
+    let walks = loops::walks(program, step, domain);
+    let arrangement = loops::arrange(step, domain, &walks);
     let of_target = Partials::of_target(step, domain, &strides, arrangement.lanes);
     let wide_target =
         of_target.as_ref().filter(|partials| partials.of == Accumulator::WideTarget).map(|wide| wide.slots[0]);
@@ -105,8 +105,8 @@ pub(super) fn compile(
     let (Arrangement { lanes, rows, .. }, kernel) = (&arrangement, &step.kernel);
     let (mut spans, mut layouts) = lay_out(operands, step, &arrangement, strides, domain.len());
     // A row that one index picks is better copied whole.
-    for stream in streams.iter().filter(|stream| stream.is_index && lanes.size >= 4) {
-        layouts[stream.access].is_direct |= layouts[stream.access].is_scalar;
+    for walk in walks.iter().filter(|walk| walk.is_index && lanes.size >= 4) {
+        layouts[walk.access].is_direct |= layouts[walk.access].is_scalar;
     }
     let mut slots = Slots::new(spans.len());
     let window = arrangement.window.as_ref().and_then(|window| window.stage(step, domain, strides));
@@ -214,10 +214,9 @@ fn lay_out(
     strides: &[Strides],
     rank: usize,
 ) -> (Vec<Span>, Vec<Layout>) {
-    let operations =
-        step.kernel.terms.list.iter().filter(|term| {
-            matches!(term.kind, Kind::Machine(_) | Kind::Call(Function::Select(_) | Function::Complex(_)))
-        });
+    let operations = step.kernel.terms.list.iter().filter(|term| {
+        matches!(term.kind, TermKind::Machine(_) | TermKind::Call(Function::Select(_) | Function::Complex(_)))
+    });
     let computes_before_folding = !step.kernel.ordered && operations.count() > 1;
     let scatters_each = step.kernel.totals.is_none() && lanes.folded;
     let is_one_run = computes_before_folding || scatters_each || (!rows.folded && !lanes.folded);
@@ -250,7 +249,7 @@ fn roots<'a>(step: &'a Step, Arrangement { lanes, rows, .. }: &Arrangement, layo
         let args = &terms[sink].args;
         args[..args.len() - 1].iter().enumerate().all(|(position, &arg)| {
             match (terms[arg].kind, kernel.terms.loaded(arg)) {
-                (Kind::Address(source), _) => layouts[source].is_direct && !layouts[source].is_scalar,
+                (TermKind::Address(source), _) => layouts[source].is_direct && !layouts[source].is_scalar,
                 // Indices must stay still along a row, and values must not.
                 (_, Some(access)) => layouts[access].is_scalar == (position > 0),
                 // On short rows, adding to totals in memory would wait on the last row's store each time.

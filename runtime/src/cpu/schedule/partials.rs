@@ -3,8 +3,8 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::step::Step;
-use super::streams::Run;
-use super::terms::{Kind, Place};
+use super::terms::{Place, TermKind};
+use super::walks::Run;
 use crate::cpu::kernels::{Function, Slot};
 use crate::dtype::DType;
 use crate::graph::{Combine, Update};
@@ -62,7 +62,7 @@ impl Partials {
         let sizes: Shape = domain.iter().chain(&step.accesses()[slot].picked).copied().collect();
         let len = volume(&sizes) / volume_of(step.folded, domain);
         let is_dense = reach(&sizes, &strides[slot]) == (0, (len as i128 - 1) * sink.dtype.size() as i128);
-        if sink.kind != Kind::Sink(Function::Scatter(Update::Add)) || !is_dense {
+        if sink.kind != TermKind::Sink(Function::Scatter(Update::Add)) || !is_dense {
             return None;
         }
         // Which updates meet depends on the indices, so a long sum cannot be cut in even parts. More digits serve as well.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::loops::{self, Stream};
+use super::loops::{self, Walk};
 use super::lower::{Kernel, Lowering};
 use super::step::Step;
 use super::terms::{Access, Place};
@@ -212,14 +212,14 @@ impl Program {
         if volume(&step.domain) < 16384.0 {
             return;
         }
-        let mut streams: Vec<Stream> = loops::streams(self, step, &step.domain);
-        streams.iter_mut().for_each(|stream| stream.may_pack = true);
-        let Some(lanes) = loops::arrange(step, &step.domain, &streams).lanes.axis else { return };
-        for stream in streams.iter().filter(|stream| stream.is_worth_packing(lanes)) {
-            let access = &mut step.kernel.terms.accesses[stream.access];
+        let mut walks: Vec<Walk> = loops::walks(self, step, &step.domain);
+        walks.iter_mut().for_each(|walk| walk.may_pack = true);
+        let Some(lanes) = loops::arrange(step, &step.domain, &walks).lanes.axis else { return };
+        for walk in walks.iter().filter(|walk| walk.is_worth_packing(lanes)) {
+            let access = &mut step.kernel.terms.accesses[walk.access];
             let Place::Value(source) = access.place else { continue };
             let mut axes: Shape = members(access.map.target_axes()).collect();
-            axes.sort_by_key(|&axis| (axis == lanes, Reverse(stream.strides[axis].unsigned_abs())));
+            axes.sort_by_key(|&axis| (axis == lanes, Reverse(walk.strides[axis].unsigned_abs())));
             let sizes: Shape = axes.iter().map(|&axis| step.domain[axis]).collect();
             let mut embedding = AffineMap::origin(step.domain.len());
             axes.iter().enumerate().for_each(|(own, &axis)| embedding.link(axis, own, 1));

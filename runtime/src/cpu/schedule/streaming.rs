@@ -16,7 +16,7 @@ const LEAD: isize = 4096;
 /// A result with shorter runs than this would leave too many cache lines partly written.
 const SHORTEST_RUN: usize = 512;
 
-struct Stream {
+struct Streamed {
     task: usize,
     slot: usize,
     /// The bytes to the next tile or block.
@@ -39,11 +39,11 @@ fn mark_tasks(tasks: &mut [Task], blocks: usize) {
     // The costliest task that reads a stream has the most work to hide its fetching behind.
     let mut order: SmallVec<[usize; 4]> = (0..tasks.len()).collect();
     order.sort_by(|&a, &b| tasks[b].cost.total_cmp(&tasks[a].cost));
-    let mut streams = SmallVec::<[Stream; 4]>::new();
+    let mut streams = SmallVec::<[Streamed; 4]>::new();
     for stream in order.into_iter().flat_map(|task| candidates(&tasks[task], task, blocks)) {
-        let operand = |stream: &Stream| &tasks[stream.task].operands[stream.slot];
-        let distance = |other: &Stream| operand(&stream).offset.wrapping_sub(operand(other).offset);
-        let overlaps = |other: &&mut Stream| {
+        let operand = |stream: &Streamed| &tasks[stream.task].operands[stream.slot];
+        let distance = |other: &Streamed| operand(&stream).offset.wrapping_sub(operand(other).offset);
+        let overlaps = |other: &&mut Streamed| {
             operand(other).buffer == operand(&stream).buffer
                 && distance(other).unsigned_abs() <= 4 * stream.next.unsigned_abs()
         };
@@ -57,7 +57,7 @@ fn mark_tasks(tasks: &mut [Task], blocks: usize) {
         }
     }
     let total: f64 = streams.iter().map(|stream| stream.bytes).sum();
-    for Stream { task, slot, next, .. } in streams {
+    for Streamed { task, slot, next, .. } in streams {
         let Task { work: Work::Nest(nest), operands, .. } = &mut tasks[task] else { continue };
         match operands[slot].writes {
             true if total >= BYPASSED_FROM => nest.bypasses_cache = true,
@@ -69,7 +69,7 @@ fn mark_tasks(tasks: &mut [Task], blocks: usize) {
     }
 }
 
-fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item = Stream> {
+fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item = Streamed> {
     task.operands.iter().enumerate().filter_map(move |(slot, operand)| {
         let Work::Nest(nest) = &task.work else { return None };
         let (span, size) = (nest.spans[slot], operand.size as isize);
@@ -89,7 +89,7 @@ fn candidates(task: &Task, number: usize, blocks: usize) -> impl Iterator<Item =
             _ => false,
         };
         let bytes = operand.elements * blocks as f64 * size as f64;
-        (suits && next != 0 && bytes >= FETCHED_FROM / 8.0).then_some(Stream { task: number, slot, next, bytes })
+        (suits && next != 0 && bytes >= FETCHED_FROM / 8.0).then_some(Streamed { task: number, slot, next, bytes })
     })
 }
 

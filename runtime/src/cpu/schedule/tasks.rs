@@ -9,7 +9,7 @@ use super::operand::{Allocation, Operand};
 use super::placement::{Placement, WORD};
 use super::product::{self, Product};
 use super::step::Step;
-use super::terms::{Kind, Place};
+use super::terms::{Place, TermKind};
 use crate::cpu::kernels::{Arithmetic, Opcode, Sorter};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -151,14 +151,14 @@ fn task(
         strides.push(own);
     }
     let value = &program.values[step.value];
-    let is_operation = |kind: Kind| matches!(kind, Kind::Machine(_) | Kind::Call(_));
+    let is_operation = |kind: TermKind| matches!(kind, TermKind::Machine(_) | TermKind::Call(_));
     let terms = step.kernel.terms.list.iter().filter(|term| is_operation(term.kind)).count();
     let calls = step
         .kernel
         .terms
         .list
         .iter()
-        .filter(|term| matches!(term.kind, Kind::Call(_) | Kind::Machine(Opcode::Exp | Opcode::Tanh)))
+        .filter(|term| matches!(term.kind, TermKind::Call(_) | TermKind::Machine(Opcode::Exp | Opcode::Tanh)))
         .count();
     let (name, operations, cycles, work) = match value.op {
         Op::Product(pairing, adding) => {

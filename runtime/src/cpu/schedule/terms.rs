@@ -13,7 +13,7 @@ use crate::tensor::{AffineMap, Shape};
 pub(super) type TermId = usize;
 
 /// One term, or the real and imaginary parts. A term may have any type that holds the value.
-pub(super) type Parts = SmallVec<[TermId; 2]>;
+pub(super) type PartTerms = SmallVec<[TermId; 2]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Place {
@@ -47,7 +47,7 @@ impl Access {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum TermKind {
     /// The values of an access, which are copied first if its step does not suit.
     Load(usize),
     /// An access, for a function that takes it as it lies.
@@ -64,7 +64,7 @@ pub(super) enum Kind {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Term {
-    pub kind: Kind,
+    pub kind: TermKind,
     pub dtype: DType,
     pub args: SmallVec<[TermId; 4]>,
 }
@@ -97,7 +97,7 @@ fn intern<T: Clone + Eq + std::hash::Hash>(list: &mut Vec<T>, index: &mut FxHash
 }
 
 impl Terms {
-    pub fn add(&mut self, kind: Kind, dtype: DType, args: &[TermId]) -> TermId {
+    pub fn add(&mut self, kind: TermKind, dtype: DType, args: &[TermId]) -> TermId {
         intern(&mut self.list, &mut self.known, Term { kind, dtype, args: args.into() })
     }
 
@@ -111,7 +111,7 @@ impl Terms {
 
     pub fn address(&mut self, place: Place, map: AffineMap, dtype: DType) -> TermId {
         let access = self.reading(place, map);
-        self.add(Kind::Address(access), dtype, &[])
+        self.add(TermKind::Address(access), dtype, &[])
     }
 
     pub fn dtype(&self, term: TermId) -> DType {
@@ -127,7 +127,7 @@ impl Terms {
             self.literals.extend(words);
         }
         let access = self.reading(Place::Literal(start), AffineMap::origin(1));
-        self.add(Kind::Load(access), dtype, &[])
+        self.add(TermKind::Load(access), dtype, &[])
     }
 
     pub fn number(&mut self, number: f64, lane: DType) -> TermId {
@@ -136,14 +136,14 @@ impl Terms {
 
     /// The access that a term's values lie in, if they are only loaded and perhaps checked.
     pub fn loaded(&self, mut term: TermId) -> Option<usize> {
-        while matches!(self.list[term].kind, Kind::Call(Function::Check(..))) {
+        while matches!(self.list[term].kind, TermKind::Call(Function::Check(..))) {
             term = self.list[term].args[0];
         }
-        if let Kind::Load(access) = self.list[term].kind { Some(access) } else { None }
+        if let TermKind::Load(access) = self.list[term].kind { Some(access) } else { None }
     }
 
     pub fn is_number(&self, term: TermId, number: f64) -> bool {
-        let Term { kind: Kind::Load(access), dtype, .. } = self.list[term] else { return false };
+        let Term { kind: TermKind::Load(access), dtype, .. } = self.list[term] else { return false };
         let Place::Literal(word) = self.accesses[access].place else { return false };
         self.literals[word] == if dtype == DType::I64 { number as u64 } else { word_of(number.to_bits(), dtype) }
     }
@@ -151,13 +151,13 @@ impl Terms {
     pub fn machine(&mut self, opcode: Opcode, args: &[TermId]) -> TermId {
         match (opcode, args) {
             (Opcode::Mul, &[a, b]) if a == b => self.machine(Opcode::Square, &[a]),
-            _ => self.add(Kind::Machine(opcode), self.dtype(args[0]), args),
+            _ => self.add(TermKind::Machine(opcode), self.dtype(args[0]), args),
         }
     }
 
     /// A call whose output has the type of its first argument.
     pub fn call(&mut self, function: Function, args: &[TermId]) -> TermId {
-        self.add(Kind::Call(function), self.dtype(args[0]), args)
+        self.add(TermKind::Call(function), self.dtype(args[0]), args)
     }
 
     /// An elementwise function that is not plain arithmetic.
@@ -171,22 +171,23 @@ impl Terms {
 
     /// The real and imaginary parts of complex numbers.
     pub fn split(&mut self, whole: TermId) -> [TermId; 2] {
-        [Opcode::LoadRe, Opcode::LoadIm].map(|part| self.add(Kind::Machine(part), self.dtype(whole).real(), &[whole]))
+        [Opcode::LoadRe, Opcode::LoadIm]
+            .map(|part| self.add(TermKind::Machine(part), self.dtype(whole).real(), &[whole]))
     }
 
     /// Whether the parts of a complex value need no arithmetic before they can be joined.
     pub fn lies_in_memory(&self, parts: &[TermId]) -> bool {
-        parts
-            .iter()
-            .all(|&part| matches!(self.list[part].kind, Kind::Load(_) | Kind::Machine(Opcode::LoadRe | Opcode::LoadIm)))
+        parts.iter().all(|&part| {
+            matches!(self.list[part].kind, TermKind::Load(_) | TermKind::Machine(Opcode::LoadRe | Opcode::LoadIm))
+        })
     }
 
     /// The one term of a value's parts.
     pub fn join(&mut self, parts: &[TermId]) -> TermId {
         let &[re, im] = parts else { return parts[0] };
         match [&self.list[re], &self.list[im]].map(|part| (part.kind, &part.args[..])) {
-            [(Kind::Machine(Opcode::LoadRe), &[a]), (Kind::Machine(Opcode::LoadIm), &[b])] if a == b => a,
-            _ => self.add(Kind::Packed(Opcode::Join), self.dtype(re).complex(), parts),
+            [(TermKind::Machine(Opcode::LoadRe), &[a]), (TermKind::Machine(Opcode::LoadIm), &[b])] if a == b => a,
+            _ => self.add(TermKind::Packed(Opcode::Join), self.dtype(re).complex(), parts),
         }
     }
 
@@ -197,7 +198,7 @@ impl Terms {
         if from == to {
             return term;
         }
-        if kind == Kind::Call(Function::Count) && from == DType::I64 && is_lane(to) {
+        if kind == TermKind::Call(Function::Count) && from == DType::I64 && is_lane(to) {
             return self.add(kind, to, &args.clone());
         }
         let via = match (from, to) {
@@ -210,26 +211,26 @@ impl Terms {
             return self.convert(halfway, to);
         }
         let kind = match (from, to) {
-            (DType::F16, _) | (DType::F32, DType::F64) | (DType::I32, DType::I64) => Kind::Machine(Opcode::Widen),
-            (DType::BF16, _) => Kind::Machine(Opcode::WidenBf16),
-            (_, DType::F16 | DType::I32) | (DType::F64, DType::F32) => Kind::Packed(Opcode::Narrow),
-            (_, DType::BF16) => Kind::Packed(Opcode::NarrowBf16),
-            _ => Kind::Call(Function::Convert { from }),
+            (DType::F16, _) | (DType::F32, DType::F64) | (DType::I32, DType::I64) => TermKind::Machine(Opcode::Widen),
+            (DType::BF16, _) => TermKind::Machine(Opcode::WidenBf16),
+            (_, DType::F16 | DType::I32) | (DType::F64, DType::F32) => TermKind::Packed(Opcode::Narrow),
+            (_, DType::BF16) => TermKind::Packed(Opcode::NarrowBf16),
+            _ => TermKind::Call(Function::Convert { from }),
         };
-        let is_rounded_anyway = to.is_float() && matches!(kind, Kind::Packed(_));
+        let is_rounded_anyway = to.is_float() && matches!(kind, TermKind::Packed(_));
         let unrounded =
             self.nearest.get(&term).filter(|&&chop| is_rounded_anyway && chop == Chop::new(Format::of_dtype(to)));
         self.add(kind, to, &[unrounded.map_or(term, |_| self.list[term].args[0])])
     }
 
     /// Integers as indices of one type: `I32` if they all lie in that, and otherwise `I64`.
-    pub fn indices(&mut self, integers: &[TermId]) -> Parts {
+    pub fn indices(&mut self, integers: &[TermId]) -> PartTerms {
         let narrow = |&term: &TermId| match self.list[term] {
             Term { dtype: DType::I32, .. } => Some(term),
-            Term { kind: Kind::Machine(Opcode::Widen), dtype: DType::I64, ref args } => Some(args[0]),
+            Term { kind: TermKind::Machine(Opcode::Widen), dtype: DType::I64, ref args } => Some(args[0]),
             _ => None,
         };
-        let narrow: Option<Parts> = integers.iter().map(narrow).collect();
+        let narrow: Option<PartTerms> = integers.iter().map(narrow).collect();
         narrow.unwrap_or_else(|| integers.iter().map(|&term| self.convert(term, DType::I64)).collect())
     }
 
@@ -242,7 +243,7 @@ impl Terms {
     /// Chooses by a condition that is 0 or 1, in one stage with its comparison if their lanes agree.
     pub fn select(&mut self, condition: TermId, yes: TermId, no: TermId) -> TermId {
         let lane = self.dtype(yes);
-        if let Term { kind: Kind::Call(function @ Function::Select(_)), dtype, ref args } = self.list[condition]
+        if let Term { kind: TermKind::Call(function @ Function::Select(_)), dtype, ref args } = self.list[condition]
             && let (true, &[a, b, first, second]) = (dtype == lane, &args[..])
         {
             if self.is_number(first, 1.0) && self.is_number(second, 0.0) {
@@ -277,7 +278,7 @@ impl Terms {
 
     /// The recipe that also does the arithmetic of the term that it rounds, and that term's operands.
     fn with_operation(&self, op: ExactOp, chop: Chop, rounded: TermId) -> Option<(Recipe, SmallVec<[TermId; 4]>)> {
-        let Term { kind: Kind::Machine(opcode), dtype, ref args } = self.list[rounded] else { return None };
+        let Term { kind: TermKind::Machine(opcode), dtype, ref args } = self.list[rounded] else { return None };
         let (own, args) = match opcode {
             _ if op != ExactOp::Keep => return None,
             Opcode::Add => (ExactOp::Add, args.clone()),

@@ -2,8 +2,8 @@
 
 use super::partials::CHAIN;
 use super::step::Step;
-use super::streams::{Run, Stream};
-use super::terms::{Kind, Place};
+use super::terms::{Place, TermKind};
+use super::walks::{Run, Walk};
 use crate::cpu::kernels::{Opcode, Slot, Window};
 use crate::graph::Combine;
 use crate::plan::order::{members, volume_of};
@@ -15,32 +15,32 @@ const HELD: f64 = Window::HELD as f64;
 
 /// A fold of one operand, or a sum of the product of two, in which neighbouring results share values.
 pub(super) struct Sliding {
-    values: Stream,
-    weights: Option<Stream>,
+    values: Walk,
+    weights: Option<Walk>,
     /// Whether the window has neighbours in memory, so that nothing between two of its values belongs to another.
     is_gapless: bool,
 }
 
 impl Sliding {
-    pub fn of(step: &Step, domain: &[usize], streams: &[Stream]) -> Option<Self> {
+    pub fn of(step: &Step, domain: &[usize], walks: &[Walk]) -> Option<Self> {
         let (kernel, terms) = (&step.kernel, &step.kernel.terms.list);
         let (Some((combine, dtype, 1)), false, &[root]) = (kernel.totals, kernel.ordered, &kernel.across[..]) else {
             return None;
         };
-        let stream = |term: usize| match terms[term].kind {
-            Kind::Load(access) if terms[term].dtype == dtype => streams.iter().find(|stream| stream.access == access),
+        let walk = |term: usize| match terms[term].kind {
+            TermKind::Load(access) if terms[term].dtype == dtype => walks.iter().find(|walk| walk.access == access),
             _ => None,
         };
         let addend = terms[terms[root].args[0]].args[0];
         let operands = match (terms[addend].kind, &terms[addend].args[..]) {
-            (Kind::Machine(Opcode::Mul), &[a, b]) if combine == Combine::Sum => [Some(stream(a)?), Some(stream(b)?)],
-            _ => [stream(addend), None],
+            (TermKind::Machine(Opcode::Mul), &[a, b]) if combine == Combine::Sum => [Some(walk(a)?), Some(walk(b)?)],
+            _ => [walk(addend), None],
         };
         let folded = || members(step.folded).filter(|&axis| axis < domain.len() && domain[axis] > 1);
-        let slides = |stream: &Stream| {
-            let kept = (0..domain.len()).filter(|&axis| step.folded >> axis & 1 == 0 && stream.strides[axis] != 0);
+        let slides = |walk: &Walk| {
+            let kept = (0..domain.len()).filter(|&axis| step.folded >> axis & 1 == 0 && walk.strides[axis] != 0);
             let overlaps = |kept: usize, tap: usize| {
-                let [shift, spacing] = [kept, tap].map(|axis| stream.strides[axis].unsigned_abs());
+                let [shift, spacing] = [kept, tap].map(|axis| walk.strides[axis].unsigned_abs());
                 let taps_are_shared = shift.is_multiple_of(spacing) && shift / spacing < domain[tap];
                 taps_are_shared || (spacing != 0 && spacing.is_multiple_of(shift) && spacing / shift < domain[kept])
             };
@@ -54,7 +54,7 @@ impl Sliding {
 
     /// Whether the stage can run on tiles with these sides, with the weights packed if they may be.
     pub fn suits(&self, lanes: Run, rows: Run) -> bool {
-        let suits_weights = |weights: &Stream| {
+        let suits_weights = |weights: &Walk| {
             let is_packed = lanes.axis.is_some_and(|axis| weights.is_worth_packing(axis));
             weights.stride(rows) == 0 && (matches!(weights.stride(lanes), 0 | 1) || is_packed)
         };

@@ -2,6 +2,7 @@
 
 /// The order in which to eliminate vertices. They are numbered from 1 as the traced function makes them.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Elimination {
     /// Rising order, which is forward mode.
     Forward,
@@ -17,6 +18,7 @@ pub enum Elimination {
 
 /// The arithmetic of an elimination, for one entry of a batch. Computing the partial derivatives is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Cost {
     /// Multiplications. Those by +1 and -1 count, though they are not executed.
     pub muls: usize,

@@ -14,7 +14,7 @@ const MOST_TERMS: [usize; 2] = [32, 1024];
 const LARGE: f64 = 1e6;
 
 #[derive(Clone, Default)]
-pub(super) struct Edge(pub Vec<Term>);
+pub(super) struct Derivative(pub Vec<Term>);
 
 /// A value of the graph: a dim for each of its levels, and its type.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub(super) struct Vertex {
     pub is_inner: bool,
 }
 
-impl Edge {
+impl Derivative {
     pub fn add(&mut self, term: Term, cost: &mut Cost) -> Result<()> {
         for own in &mut self.0 {
             if let Some(sum) = own.merged(&term)? {

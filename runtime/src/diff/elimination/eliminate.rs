@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::choices::{Cost, Elimination};
-use super::edge::{Edge, Vertex};
+use super::edge::{Derivative, Vertex};
 use super::order;
 use super::outline::Outline;
 use super::partials::{Softmax, partial};
@@ -36,7 +36,7 @@ pub(super) struct Derivatives {
 struct Graph {
     vertices: Vec<Vertex>,
     /// Per vertex, by source.
-    incoming: Vec<BTreeMap<usize, Edge>>,
+    incoming: Vec<BTreeMap<usize, Derivative>>,
     outgoing: Vec<BTreeSet<usize>>,
     cost: Cost,
 }
@@ -105,7 +105,7 @@ impl Graph {
         self.vertices.len() - 1
     }
 
-    fn connect(&mut self, source: usize, target: usize) -> &mut Edge {
+    fn connect(&mut self, source: usize, target: usize) -> &mut Derivative {
         self.outgoing[source].insert(target);
         self.incoming[target].entry(source).or_default()
     }
@@ -256,16 +256,16 @@ impl Graph {
     }
 
     /// An edge that reaches an output or an input is the gradient or the tangent of `vertex`, and so has its dtype.
-    fn stored(&self, edge: Edge, vertex: usize, is_whole: bool) -> Edge {
+    fn stored(&self, edge: Derivative, vertex: usize, is_whole: bool) -> Derivative {
         let Vertex { dtype, is_inner, .. } = self.vertices[vertex];
         if !is_whole || !dtype.is_half() || is_inner {
             return edge;
         }
-        Edge(edge.0.into_iter().map(|term| term.map_value(|value| value.to(dtype).to(dtype.working()))).collect())
+        Derivative(edge.0.into_iter().map(|term| term.map_value(|value| value.to(dtype).to(dtype.working()))).collect())
     }
 
     /// Adds the product of two edges that meet at a vertex to the edge around it.
-    fn join(&mut self, [source, vertex, target]: [usize; 3], earlier: &Edge, later: &Edge) -> Result<()> {
+    fn join(&mut self, [source, vertex, target]: [usize; 3], earlier: &Derivative, later: &Derivative) -> Result<()> {
         let mut sum = std::mem::take(self.connect(source, target));
         for later in &later.0 {
             for earlier in &earlier.0 {

@@ -1,8 +1,10 @@
 //! Rust integers of any type.
 
+use crate::sealed::Sealed;
+
 /// A Rust integer of any type, as an axis, a bound or a size.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an integer")]
-pub trait Integer: Copy {
+pub trait Integer: Copy + Sealed {
     /// The value, or the nearest that fits, which is just as far outside any axis.
     fn saturated(self) -> i64;
 }

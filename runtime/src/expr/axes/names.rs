@@ -9,6 +9,7 @@ use super::tuples::for_tuples;
 use crate::dim::{Dim, DimList};
 use crate::error::{Result, ensure};
 use crate::graph::AxisList;
+use crate::sealed::Sealed;
 use crate::tensor::Levels;
 
 #[derive(Clone, Debug)]
@@ -30,9 +31,10 @@ pub struct Named(pub(crate) SmallVec<[Name; 4]>);
 /// array or `Vec` of these. In `order`, an inner tuple is a pack.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not name an axis",
-    note = "an axis is a dim, a dim list, a positional number, or a tuple of them"
+    note = "an axis is a dim, a dim list, a positional number, or a tuple of them",
+    note = "`max` and `min` take an axis; to compare with a value, use `maximum` or `minimum`"
 )]
-pub trait Axes {
+pub trait Axes: Sealed {
     #[doc(hidden)]
     fn name_into(&self, names: &mut Named, is_nested: bool);
 }
@@ -188,3 +190,5 @@ impl Axes for Named {
 pub(crate) fn dims_named(axes: &impl Axes) -> Result<Vec<Dim>> {
     Named::of(axes).dims()
 }
+
+crate::sealed::seal!((Named));

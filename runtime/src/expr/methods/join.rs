@@ -7,13 +7,14 @@ use crate::expr::nodes::elementwise::moving;
 use crate::expr::nodes::order;
 use crate::expr::operands::{Expr, IntoExpr, Source};
 use crate::graph::{AxisList, Context, Inputs, Kind, Node, Operation, broadcast, rearrange, view};
+use crate::sealed::Sealed;
 use crate::tensor::{AffineMap, Levels, from_either_end};
 
 type PartList = Vec<(Expr, Option<Named>)>;
 
 /// An operand of `cat`, `stack` or `einsum`. For `cat` into a dim, a pair of an operand and its own dim.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an operand, or a pair of an operand and a dim")]
-pub trait Part {
+pub trait Part: Sealed {
     #[doc(hidden)]
     #[track_caller]
     fn to_part(&self) -> (Expr, Option<Named>);
@@ -33,7 +34,7 @@ impl<T: Source, A: Axes> Part for (T, A) {
 
 /// A tuple, array, slice or `Vec` of [`Part`]s.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a tuple, array, slice or `Vec` of operands")]
-pub trait Parts {
+pub trait Parts: Sealed {
     #[doc(hidden)]
     #[track_caller]
     fn to_parts(&self) -> PartList;

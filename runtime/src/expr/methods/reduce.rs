@@ -140,7 +140,16 @@ fn summed<const N: usize>(operands: [Expr; N], axes: &Named) -> Expr {
 #[track_caller]
 fn reduced(kind: Kind, values: Expr, axes: &Named) -> Expr {
     values.then(|values, site| {
-        let (axes, rule) = (axes.resolve(&values.levels)?, if kind == Kind::Mean { Rule::Float } else { Rule::Number });
+        let advised = |error: crate::Error| match kind {
+            Kind::Reduce(Combine::Max | Combine::Min) if values.levels.shape.is_empty() => {
+                error.with_advice("to compare with a value, use `maximum` or `minimum`")
+            }
+            _ => error,
+        };
+        let (axes, rule) = (
+            axes.resolve(&values.levels).map_err(advised)?,
+            if kind == Kind::Mean { Rule::Float } else { Rule::Number },
+        );
         let mut arithmetic = Arithmetic::new(rule, std::slice::from_ref(&values), Context::here(site))?;
         match kind {
             Kind::Reduce(Combine::Max | Combine::Min) => {

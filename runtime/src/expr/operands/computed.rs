@@ -26,7 +26,7 @@ impl Item {
             ensure!(
                 index.dtype.is_integer(),
                 DType,
-                "an index must be an integer, not {}; use `div_floor`, or `to(DType::I64)`",
+                "an index must be an integer, not {}; use `div_floor`, or `to(DType::I64)`, or braces for Rust's own division, as in `{{ n / k }}`",
                 index.dtype
             );
             Ok(ItemKind::Computed(index, border))

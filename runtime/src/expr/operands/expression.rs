@@ -169,3 +169,5 @@ impl fmt::Debug for Expr {
         }
     }
 }
+
+crate::sealed::seal!((Expr));

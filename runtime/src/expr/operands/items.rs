@@ -11,6 +11,7 @@ use crate::dim::{Dim, DimList};
 use crate::error::{Result, error};
 use crate::expr::axes::{Axes, Integer, Named, for_integers, for_tuples};
 use crate::expr::nodes::item::{Border, Item, ItemKind, Slice};
+use crate::sealed::Sealed;
 use crate::tensor::Tensor;
 
 /// The item `...`, which stands for all the spare axes.
@@ -58,7 +59,7 @@ pub fn pad(index: impl IntoExpr) -> Item {
     message = "`{Self}` cannot be an index item",
     note = "an item is a dim, a tuple of dims, a dim list, an integer, a range, `NewAxis`, or integers or `bool`s in a tensor or array"
 )]
-pub trait ToItem {
+pub trait ToItem: Sealed {
     #[doc(hidden)]
     #[track_caller]
     fn to_item_in<'a>(&'a self, frame: &Frame<'a>) -> Item;
@@ -127,7 +128,7 @@ pub fn range(start: Option<i64>, end: Option<i64>, is_inclusive: bool, step: i64
 ///
 /// A pack by itself is a tuple of one: `((&h, &f),)`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an index", note = "write one item, or a tuple of items")]
-pub trait Items {
+pub trait Items: Sealed {
     #[doc(hidden)]
     #[track_caller]
     fn to_items(&self) -> ItemList;
@@ -179,3 +180,5 @@ macro_rules! tuples {
 }
 
 for_tuples!(tuples);
+
+crate::sealed::seal!((Item), (Ellipsis));

@@ -10,6 +10,7 @@ use crate::expr::axes::for_tuples;
 use crate::expr::nodes::item::Item;
 use crate::expr::nodes::{as_view, evaluate, settle};
 use crate::graph::{FrameId, Node};
+use crate::sealed::Sealed;
 use crate::tensor::Tensor;
 
 impl<'a> Frame<'a> {
@@ -55,7 +56,7 @@ pub(crate) fn evaluate_all(exprs: impl IntoIterator<Item = Expr>, frames: &[Fram
 
 /// What a frame evaluates: an [`Expr`], or a tuple or `Vec` of them.
 #[diagnostic::on_unimplemented(message = "the result of `dims!` must be an expression, or a tuple of up to 12")]
-pub trait Outputs {
+pub trait Outputs: Sealed {
     /// The same arrangement of tensors.
     type Tensors;
 

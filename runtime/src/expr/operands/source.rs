@@ -18,6 +18,7 @@ use crate::expr::nodes::item::Item;
 use crate::expr::nodes::types::{complex_number, float_number, index_of, integer, number};
 use crate::graph::{Node, NodeData};
 use crate::limits::{check_rank, element_count};
+use crate::sealed::Sealed;
 use crate::tensor::{Levels, Strides, Tensor, vec_with_capacity};
 
 /// A value that is an operand by reference.
@@ -26,7 +27,7 @@ use crate::tensor::{Levels, Strides, Tensor, vec_with_capacity};
     label = "not a tensor, expr, dim, number or array",
     note = "operands are `Tensor`, `Expr`, `Dim`, numbers, `Complex`, `bool`, ndarray arrays, slices and `Vec`s"
 )]
-pub trait Source {
+pub trait Source: Sealed {
     #[doc(hidden)]
     #[track_caller]
     fn borrow_in<'a>(&'a self, frame: &Frame<'a>) -> Expr;
@@ -44,7 +45,7 @@ pub trait Source {
     label = "not a tensor, expr, dim, number or array",
     note = "operands are `Tensor`, `Expr`, `Dim`, numbers, `Complex`, `bool`, ndarray arrays, slices and `Vec`s"
 )]
-pub trait Operand<'a>: Sized {
+pub trait Operand<'a>: Sized + Sealed {
     #[doc(hidden)]
     #[track_caller]
     fn read_in(self, frame: &Frame<'a>) -> Expr;
@@ -61,7 +62,7 @@ pub trait Operand<'a>: Sized {
     message = "`{Self}` cannot be an operand",
     label = "not a tensor, expr, dim, number or array"
 )]
-pub trait IntoExpr {
+pub trait IntoExpr: Sealed {
     /// This as an expression.
     #[track_caller]
     fn into_expr(self) -> Expr;
@@ -223,7 +224,7 @@ fn to_i64<T: TryInto<i64> + std::fmt::Display + Copy>(integer: T) -> Result<i64>
 
 /// What an array, slice or `Vec` operand may hold: an [`Element`], or an integer that is copied to `i64`.
 #[diagnostic::on_unimplemented(message = "an array of `{Self}` cannot be an operand")]
-pub trait Datum: Sized {
+pub trait Datum: Sized + Sealed {
     #[doc(hidden)]
     fn read_array<'a, D: Dimension>(array: ArrayView<'a, Self, D>, frame: &Frame<'a>) -> Result<Expr>;
 }

@@ -7,9 +7,10 @@ use ndarray::ArrayD;
 use crate::cpu;
 use crate::dtype::{DType, Element};
 use crate::error::{Result, Site, blaming, ensure, error};
+use crate::expr::methods::Structure;
 use crate::expr::nodes::materialize;
 use crate::expr::nodes::types::cast;
-use crate::expr::operands::Value;
+use crate::expr::operands::{Items, Value};
 use crate::graph::{Context, NodeData};
 use crate::tensor::{Storage, Tensor, row_major, vec_with_capacity};
 
@@ -72,6 +73,21 @@ impl Tensor {
             unsafe { self.convert_into(T::DTYPE, &raw mut value as isize)? };
             Ok(value)
         })
+    }
+
+    /// One entry, converted to `T`.
+    ///
+    /// ```
+    /// # use dimprec::prelude::*;
+    /// assert_eq!(tensor![[1, 2], [3, 4]].get::<i64>((1, -1))?, 4);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the index is out of bounds, or does not pick exactly one value.
+    #[track_caller]
+    pub fn get<T: Element>(&self, index: impl Items) -> Result<T> {
+        self.at(index).eval()?.item()
     }
 
     /// The values as an ndarray array. Memory that came from a `Vec` or an array is handed back with no copy.

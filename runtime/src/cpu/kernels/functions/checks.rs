@@ -66,8 +66,8 @@ pub(crate) unsafe fn check(
     };
     let none_pass = check == Check::Index { len: 0 };
     let fails = move |x: i64| none_pass | (x.wrapping_sub(first) as u64 > last.wrapping_sub(first) as u64);
-    // SAFETY: the caller's contract is passed on.
     let is_any_outside = || {
+        // SAFETY: the caller's contract is passed on.
         dispatch!(isa, simd => unsafe {
             match dtype {
                 DType::I32 => i64::from(furthest::<S, <S as Simd>::u32s>(simd, 0, tile, input)) > last.min(i32::MAX.into()),
@@ -79,7 +79,9 @@ pub(crate) unsafe fn check(
         let places = tile.rows().flat_map(|row| (0..tile.len).map(move |k| input.at(row, k)));
         // SAFETY: the positions are inside the tile.
         let values = places.map(|at| unsafe { if dtype == DType::I32 { read::<i32>(at).into() } else { read(at) } });
-        values.filter(|&x| fails(x)).min().into_iter().for_each(|least| faults.report(number, least));
+        if let Some(least) = values.filter(|&x| fails(x)).min() {
+            faults.report(number, least);
+        }
     }
 }
 

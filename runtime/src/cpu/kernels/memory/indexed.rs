@@ -174,10 +174,9 @@ pub(crate) unsafe fn gather(isa: Isa, size: usize, axes: PickedAxes, tile: Tile,
             let bytes = tile.len * size;
             picks.each_row(tile, |first, offsets| {
                 for (row, offset) in (first..).zip(offsets) {
-                    offsets
-                        .get(row - first + ROWS_AHEAD)
-                        .into_iter()
-                        .for_each(|later| prefetch(source.at(row + ROWS_AHEAD, 0) + later, bytes.min(512)));
+                    if let Some(later) = offsets.get(row - first + ROWS_AHEAD) {
+                        prefetch(source.at(row + ROWS_AHEAD, 0) + later, bytes.min(512));
+                    }
                     (output.at(row, 0) as *mut u8).copy_from((source.at(row, 0) + offset) as *const u8, bytes);
                 }
             });

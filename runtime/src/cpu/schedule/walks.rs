@@ -3,14 +3,14 @@
 use smallvec::SmallVec;
 
 use super::step::Step;
-use super::terms::{Kind, Place};
+use super::terms::{Place, TermKind};
 use crate::cpu::kernels::Function;
 use crate::plan::values::Program;
 use crate::tensor::Strides;
 
 /// An access that moves with the loops, and what reading it badly would cost.
 #[derive(Clone)]
-pub(super) struct Stream {
+pub(super) struct Walk {
     pub access: usize,
     /// In elements, per axis of the domain.
     pub strides: Strides,
@@ -24,7 +24,7 @@ pub(super) struct Stream {
     pub is_index: bool,
 }
 
-impl Stream {
+impl Walk {
     pub fn is_worth_packing(&self, lanes: usize) -> bool {
         self.may_pack && self.reuse >= 4.0 && !matches!(self.strides[lanes], 0 | 1)
     }
@@ -34,29 +34,29 @@ impl Stream {
     }
 }
 
-pub(super) fn streams(program: &Program, step: &Step, domain: &[usize]) -> Vec<Stream> {
+pub(super) fn walks(program: &Program, step: &Step, domain: &[usize]) -> Vec<Walk> {
     let terms = &step.kernel.terms;
     let mut indices = SmallVec::<[usize; 4]>::new();
     for term in &terms.list {
         let skipped = match term.kind {
-            Kind::Call(Function::Gather) => 1,
-            Kind::Sink(Function::Scatter(_)) => 2,
-            Kind::Call(Function::Check(..)) => 0,
+            TermKind::Call(Function::Gather) => 1,
+            TermKind::Sink(Function::Scatter(_)) => 2,
+            TermKind::Call(Function::Check(..)) => 0,
             _ => continue,
         };
         indices.extend(
             term.args[skipped..]
                 .iter()
-                .filter_map(|&arg| if let Kind::Load(access) = terms.list[arg].kind { Some(access) } else { None }),
+                .filter_map(|&arg| if let TermKind::Load(access) = terms.list[arg].kind { Some(access) } else { None }),
         );
     }
     let moving = terms.accesses.iter().enumerate().filter(|(_, access)| !access.map.links.is_empty());
-    let stream = |(number, access): (usize, &super::terms::Access)| {
+    let walk = |(number, access): (usize, &super::terms::Access)| {
         let strides = program.locate(access, domain.len()).1;
         let is_memory = access.place != Place::Counter;
         let repeats = domain.iter().zip(&strides).filter(|(_, stride)| **stride == 0).map(|(&size, _)| size as f64);
         let reuse = if is_memory && !access.writes && access.picked.is_empty() { repeats.product() } else { 1.0 };
-        Stream {
+        Walk {
             access: number,
             strides,
             writes: access.writes,
@@ -66,7 +66,7 @@ pub(super) fn streams(program: &Program, step: &Step, domain: &[usize]) -> Vec<S
             is_index: indices.contains(&number),
         }
     };
-    moving.map(stream).collect()
+    moving.map(walk).collect()
 }
 
 /// Axes that run together as one. Its strides are those of `axis`, the fastest of them.
