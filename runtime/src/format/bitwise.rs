@@ -88,13 +88,20 @@ impl Bitwise {
         if !(self.least.max(TINY)..=self.limit).contains(&result.abs()) {
             return None;
         }
+        // In a narrow format this nearly always holds, so its branch is the one to take first.
+        let is_plainly_exact = match op {
+            ExactOp::Keep => true,
+            ExactOp::Add => result - a == b && result - b == a,
+            ExactOp::Sub => a - result == b && result + b == a,
+            ExactOp::Mul => (a.to_bits() | b.to_bits()).trailing_zeros() > 26,
+            _ => false,
+        };
         // What the hardware lost matters only on a neighbour or a tie.
-        let is_safe = result.to_bits() << (65 - self.dropped) != 0
+        let is_safe = is_plainly_exact
+            || result.to_bits() << (65 - self.dropped) != 0
             || match op {
-                ExactOp::Keep => true,
-                ExactOp::Add => result - a == b && result - b == a,
-                ExactOp::Sub => a - result == b && result + b == a,
-                ExactOp::Mul => (a.to_bits() | b.to_bits()).trailing_zeros() > 26 || a.mul_add(b, -result) == 0.0,
+                ExactOp::Keep | ExactOp::Add | ExactOp::Sub => false,
+                ExactOp::Mul => a.mul_add(b, -result) == 0.0,
                 ExactOp::Div => a.abs() > TINY && result.mul_add(b, -a) == 0.0,
                 ExactOp::Sqrt => a > TINY && result.mul_add(result, -a) == 0.0,
                 ExactOp::MulAdd => {

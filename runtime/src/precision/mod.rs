@@ -56,6 +56,7 @@ impl Policy {
     ///
     /// This is for the library's own code, which never waits in rayon and so needs no [`shield`].
     pub fn enter(self) -> Scope {
+        scalars::settings_have_changed();
         Scope {
             settings: SETTINGS.replace(self),
             stream: None,
@@ -93,6 +94,7 @@ pub struct Scope {
 impl Drop for Scope {
     fn drop(&mut self) {
         SETTINGS.set(self.settings);
+        scalars::settings_have_changed();
         if let Some(stream) = self.stream {
             stream.install();
         }

@@ -1,7 +1,8 @@
 //! Arithmetic on one float at a time, with its draws from the thread's stream.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
+use super::Policy;
 use super::stream::{bits_at, next_key};
 use crate::dtype::Float;
 use crate::format::{Bitwise, Chop, ExactOp};
@@ -16,9 +17,32 @@ pub(crate) struct Scalars {
 thread_local! {
     /// A loop most often has one chop.
     static LATEST: Cell<Option<Scalars>> = const { Cell::new(None) };
+    /// The scope's chop, unless the settings have changed since.
+    static IN_FORCE: RefCell<Option<Scalars>> = const { RefCell::new(None) };
+    static IS_STALE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn settings_have_changed() {
+    IS_STALE.set(true);
 }
 
 impl Scalars {
+    /// Lends `job` the scope's chop where it lies, since a copy takes longer than an operation. It must enter no scope.
+    #[inline(always)]
+    pub fn in_force<T>(job: impl FnOnce(Option<&Self>) -> T) -> T {
+        #[cold]
+        fn refresh() {
+            IN_FORCE.set(Policy::current().chop().map(Scalars::of));
+            IS_STALE.set(false);
+        }
+        if IS_STALE.get() {
+            refresh();
+        }
+        let own = IN_FORCE.with(std::ptr::from_ref);
+        // SAFETY: it has no destructor, so it lasts as long as this thread. A closure would keep `job` out of line.
+        job(unsafe { &*own }.borrow().as_ref())
+    }
+
     #[inline(always)]
     pub fn of(chop: Chop) -> Self {
         LATEST.get().filter(|latest| latest.chop == chop).unwrap_or_else(|| Self::prepared(chop))
@@ -48,7 +72,7 @@ impl Scalars {
             let is_held = chop.rounding.is_random() && chop.round(x, 0.0) == x && x != 0.0;
             if is_held { x } else { Scalars { chop, ..*own }.compute(ExactOp::Keep, [x, 0.0, 0.0]) }
         }
-        if self.quick.is_some_and(|quick| quick.holds(x) || x.to_bits() == 0) { x } else { rounded(self, x) }
+        if self.quick.as_ref().is_some_and(|quick| quick.holds(x) || x.to_bits() == 0) { x } else { rounded(self, x) }
     }
 }
 

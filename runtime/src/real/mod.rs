@@ -40,20 +40,24 @@ impl Real {
     /// The exact result of `op`. Those of its operands that are not marked as constants are rounded first.
     #[inline(always)]
     fn exactly(op: ExactOp, mut operands: [f64; 3], is_constant: [bool; 3]) -> Self {
-        let policy = Policy::current();
-        let Some(scalars) = policy.chop().map(Scalars::of) else { return Self(op.nearest(operands)) };
-        for position in 0..op.arity() {
-            if !is_constant[position] || policy.rounds_constants() {
-                operands[position] = scalars.operand(operands[position]);
-            }
-        }
-        Self(scalars.compute(op, operands))
+        Scalars::in_force(
+            #[inline(always)]
+            |scalars| {
+                let Some(scalars) = scalars else { return Self(op.nearest(operands)) };
+                for position in 0..op.arity() {
+                    if !is_constant[position] || Policy::current().rounds_constants() {
+                        operands[position] = scalars.operand(operands[position]);
+                    }
+                }
+                Self(scalars.compute(op, operands))
+            },
+        )
     }
 
     /// A function that `f64` computes with no error.
     #[inline]
     fn plain<const N: usize>(operands: [Self; N], function: impl Fn([f64; N]) -> f64) -> Self {
-        let Some(scalars) = Policy::current().chop().map(Scalars::of) else {
+        let Some(scalars) = Scalars::in_force(|scalars| scalars.copied()) else {
             return Self(function(operands.map(Self::get)));
         };
         Self(scalars.compute(ExactOp::Keep, [function(operands.map(|x| scalars.operand(x.0))), 0.0, 0.0]))
@@ -65,7 +69,7 @@ impl Real {
         function: impl Fn([f64; N]) -> f64,
         on_tensors: impl Fn([Expr; N]) -> Expr,
     ) -> Self {
-        let Some(scalars) = Policy::current().chop().map(Scalars::of) else {
+        let Some(scalars) = Scalars::in_force(|scalars| scalars.copied()) else {
             return Self(function(operands.map(Self::get)));
         };
         let operands = operands.map(|x| scalars.operand(x.0));

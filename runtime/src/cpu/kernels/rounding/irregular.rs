@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 
 use super::grid::last_bit;
 use super::operands::{DRAWS, Operands};
-use super::residual::{Place, is_nonzero, losses};
-use crate::cpu::kernels::lanes::vector::{Float, Real, each, splat};
+use super::residual::{Place, is_nonzero, is_tiny, losses, two_sum};
+use crate::cpu::kernels::lanes::vector::{Float, Real, splat};
 use crate::format::{Chop, Codebook, ExactOp, Format, Irregular, Posit, Rounding, pow2};
 
 /// Comparing with each value of a codebook is quicker than a table, up to this many.
@@ -21,21 +21,27 @@ pub(super) fn round<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
 ) -> ([V; N], [V::Mask; N]) {
     let (([x, lost], mut doubtful), draws) = (losses(op, operands, true), operands.get(DRAWS));
     let mut rounded = x;
-    macro_rules! each_vector {
-        (|$k:ident| $rounding:expr) => {
-            for $k in 0..N {
-                let (own, always, if_inexact) = $rounding;
-                let is_number = x[$k].simd_eq(x[$k]);
-                doubtful[$k] |= is_number & (always | x[$k].is_infinite() | (if_inexact & is_nonzero(lost[$k])));
-                rounded[$k] = is_number.select(own, x[$k]);
-            }
-        };
+    macro_rules! put {
+        ($k:ident, $own:ident, $always:ident, $if_inexact:ident) => {{
+            let is_number = x[$k].simd_eq(x[$k]);
+            doubtful[$k] |= is_number & ($always | x[$k].is_infinite() | ($if_inexact & is_nonzero(lost[$k])));
+            rounded[$k] = is_number.select($own, x[$k]);
+        }};
     }
     match format {
-        Irregular::Posit(posit) => each_vector!(|k| to_posit(posit, chop, x[k], draws[k])),
+        Irregular::Posit(posit) => {
+            for k in 0..N {
+                let (own, always, if_inexact) = to_posit(posit, chop, x[k], draws[k]);
+                put!(k, own, always, if_inexact);
+            }
+        }
         Irregular::Codebook(codebook) => {
-            let [low, high, parities] = neighbours(codebook, chop.rounding == Rounding::Odd, x);
-            each_vector!(|k| to_neighbour(chop, x[k], [low[k], high[k], parities[k]], draws[k]));
+            let is_e8m0 = chop.format() == Format::E8M0;
+            for k in 0..N {
+                let around = if is_e8m0 { powers_of_two(codebook, x[k]) } else { neighbours(codebook, x[k]) };
+                let (own, always, if_inexact) = to_neighbour(chop, x[k], around, draws[k]);
+                put!(k, own, always, if_inexact);
+            }
         }
     }
     (rounded, doubtful)
@@ -84,39 +90,53 @@ fn fraction_of<S: Simd, V: SimdFloat<S, Element: Real>>(chop: Chop, x: V, inner:
     if chop.rounding == Rounding::Stochastic { (x * half - inner * half) / (outer * half - inner * half) } else { half }
 }
 
-/// The last value at or below each lane, and the next; past an end, both are that end. If `with_parity`, also whether
-/// the code of the one nearer to zero is odd, as 1 or 0.
+/// The last value at or below each lane, and the next; past an end, both are that end.
+struct Neighbours<V, Mask> {
+    low: V,
+    high: V,
+    /// Whether the code of each is odd.
+    are_odd: [Mask; 2],
+}
+
 #[inline(always)]
-fn neighbours<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
-    codebook: &Codebook,
-    with_parity: bool,
-    x: [V; N],
-) -> [[V; N]; 3] {
-    let (simd, sorted) = (x[0].token(), &codebook.sorted[..]);
-    let (first, next) = (splat::<S, V>(simd, sorted[0]), |place: usize| (place + 1).min(sorted.len() - 1));
-    let (mut low, mut high, mut parities) = ([first; N], [splat::<S, V>(simd, sorted[1]); N], [first; N]);
-    if sorted.len() <= MOST_SCANNED && !with_parity {
-        for place in 1..sorted.len() {
-            let (own, following): (V, V) = (splat(simd, sorted[place]), splat(simd, sorted[next(place)]));
-            for k in 0..N {
-                let is_reached = x[k].simd_ge(own);
-                (low[k], high[k]) = (is_reached.select(own, low[k]), is_reached.select(following, high[k]));
-            }
+fn neighbours<S: Simd, V: SimdFloat<S, Element: Real>>(codebook: &Codebook, x: V) -> Neighbours<V, V::Mask> {
+    let (simd, sorted) = (x.token(), &codebook.sorted[..]);
+    let (first, last) = (splat::<S, V>(simd, sorted[0]), sorted.len() - 1);
+    let (mut low, mut high, mut codes) = (first, splat::<S, V>(simd, sorted[1]), first);
+    // One number holds the last bits of both codes.
+    let parities = |place: usize| (codebook.codes[place] & 1) + 2 * (codebook.codes[(place + 1).min(last)] & 1);
+    if sorted.len() <= MOST_SCANNED {
+        codes = splat(simd, parities(0).into());
+        for place in 1..=last {
+            let is_reached = x.simd_ge(splat::<S, V>(simd, sorted[place]));
+            low = is_reached.select(splat(simd, sorted[place]), low);
+            high = is_reached.select(splat(simd, sorted[(place + 1).min(last)]), high);
+            codes = is_reached.select(splat(simd, parities(place).into()), codes);
         }
     } else {
         let place_of = codebook.finder();
-        for k in 0..N {
-            for lane in 0..V::LEN {
-                let (place, negative) = (place_of(x[k][lane].get()), x[k][lane].get() < 0.0);
-                (low[k][lane], high[k][lane]) = (Real::of(sorted[place]), Real::of(sorted[next(place)]));
-                if with_parity {
-                    parities[k][lane] =
-                        Real::of((codebook.codes[if negative { next(place) } else { place }] & 1).into());
-                }
-            }
+        for lane in 0..V::LEN {
+            let place = place_of(x[lane].get());
+            (low[lane], high[lane]) = (Real::of(sorted[place]), Real::of(sorted[(place + 1).min(last)]));
+            codes[lane] = Real::of(parities(place).into());
         }
     }
-    [low, each!(|high, x| x.simd_lt(first).select(first, high)), parities]
+    let [one, two, three]: [V; 3] = [splat(simd, 1.0), splat(simd, 2.0), splat(simd, 3.0)];
+    let are_odd = [codes.simd_eq(one) | codes.simd_eq(three), codes.simd_ge(two)];
+    Neighbours { low, high: x.simd_lt(first).select(first, high), are_odd }
+}
+
+/// As `neighbours`, for e8m0. The last bit of a code is that of the lane's exponent.
+#[inline(always)]
+fn powers_of_two<S: Simd, V: SimdFloat<S, Element: Real>>(codebook: &Codebook, x: V) -> Neighbours<V, V::Mask> {
+    let (simd, sorted) = (x.token(), &codebook.sorted[..]);
+    let (least, most): (V, V) = (splat(simd, sorted[0]), splat(simd, sorted[sorted.len() - 1]));
+    let inside = x.max(least).min(most);
+    let low = V::from_bits(inside.to_bits() & splat::<S, V>(simd, f64::INFINITY).to_bits()).max(least);
+    let exponent_bit = splat::<S, V>(simd, V::MIN_NORMAL).to_bits();
+    let is_odd = (low.to_bits() & exponent_bit).simd_eq(exponent_bit);
+    let high = (x.simd_lt(least) | x.simd_ge(most)).select(low, low + low);
+    Neighbours { low, high, are_odd: [is_odd, !is_odd] }
 }
 
 /// As `to_posit`, between the neighbours in a codebook.
@@ -124,29 +144,30 @@ fn neighbours<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
 fn to_neighbour<S: Simd, V: SimdFloat<S, Element: Real>>(
     chop: Chop,
     x: V,
-    [low, high, parity]: [V; 3],
+    Neighbours { low, high, are_odd }: Neighbours<V, V::Mask>,
     draw: V,
 ) -> (V, V::Mask, V::Mask) {
-    let (simd, zero) = (x.token(), splat::<S, V>(x.token(), 0.0));
-    let (negative, is_outside) = (x.simd_lt(zero), low.simd_eq(high));
+    let (simd, zero, half) = (x.token(), splat::<S, V>(x.token(), 0.0), splat::<S, V>(x.token(), 0.5));
+    let negative = x.simd_lt(zero);
     let (inner, outer) = (negative.select(high, low), negative.select(low, high));
-    let (inexact, past_half) = (x.simd_gt(low) & !is_outside, (x - inner).abs() - (outer - x).abs());
+    let (inexact, (tie, lost_of_tie)) = (x.simd_gt(low) & !low.simd_eq(high), two_sum(low * half, high * half));
     let place = Place {
         negative,
         inexact,
-        is_odd: parity.simd_gt(zero),
-        past_half,
+        is_odd: (negative & are_odd[1]) | (!negative & are_odd[0]),
+        past_half: negative.select(tie - x, x - tie),
         fraction: fraction_of(chop, x, inner, outer),
     };
     let (away, is_on_a_bit) = place.goes_away(chop, draw);
-    let rounded = inexact.select(away.select(outer, inner), low);
-    if chop.format() == Format::E8M0 && is_outside.any_true() {
-        return (rounded, V::Mask::splat(simd, true), is_outside);
+    let (mut rounded, mut doubtful) = (inexact.select(away.select(outer, inner), low), V::Mask::splat(simd, false));
+    if chop.format() == Format::E8M0 && !chop.saturate {
+        (rounded, doubtful) = (negative.select(splat(simd, f64::NAN), rounded), x.simd_gt(high));
     }
     if !chop.rounding.is_nearest() {
-        return (rounded, V::Mask::splat(simd, false), x.simd_eq(low) | is_on_a_bit);
+        return (rounded, doubtful, x.simd_eq(low) | is_on_a_bit);
     }
-    // The tie itself may not be a number of the lanes, so all that is near it is doubtful.
-    let margin = low.abs().max(high.abs()) * splat::<S, V>(simd, pow2(2 - V::FRACTION_BITS as i32));
-    (rounded, inexact & !past_half.abs().simd_gt(margin), V::Mask::splat(simd, false))
+    // Rounding keeps order, so only a result that equals the rounded tie can be on either side of the true one.
+    let is_on_the_tie = x.simd_eq(tie) & !low.simd_eq(high);
+    let may_underflow = inexact & ((is_tiny(low) & is_nonzero(low)) | (is_tiny(high) & is_nonzero(high)));
+    (rounded, doubtful | may_underflow | (is_on_the_tie & is_nonzero(lost_of_tie)), is_on_the_tie)
 }

@@ -79,7 +79,7 @@ pub(super) fn losses<S: Simd, V: SimdFloat<S, Element: Real>, const N: usize>(
 
 /// Whether a product or quotient near `x` may have lost bits that are below the lane's range.
 #[inline(always)]
-fn is_tiny<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V::Mask {
+pub(super) fn is_tiny<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V::Mask {
     x.abs().simd_lt(splat::<S, V>(x.token(), pow2(V::Element::MIN_EXPONENT + V::Element::FRACTION_BITS + 3)))
 }
 
@@ -90,7 +90,7 @@ pub(super) fn is_nonzero<S: Simd, V: SimdFloat<S, Element: Real>>(x: V) -> V::Ma
 
 /// The sum, and exactly what it lost.
 #[inline(always)]
-fn two_sum<S: Simd, V: SimdFloat<S>>(a: V, b: V) -> (V, V) {
+pub(super) fn two_sum<S: Simd, V: SimdFloat<S>>(a: V, b: V) -> (V, V) {
     let sum = a + b;
     let from_b = sum - a;
     (sum, (a - (sum - from_b)) + (b - from_b))
