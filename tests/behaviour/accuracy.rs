@@ -10,43 +10,44 @@ struct Function {
     name: &'static str,
     apply: fn(&Expr, &Expr) -> Expr,
     wider: fn(f64, f64) -> f64,
-    bound: f64,
+    /// In `F32` and in `F64`, as the reference states them.
+    bounds: [f64; 2],
 }
 
 macro_rules! functions {
-    ($($name:ident($($second:ident)?) $bound:literal $wider:expr;)*) => {
-        [$(Function { name: stringify!($name), apply: |x, _y| x.$name($(functions!(@as $second _y))?), wider: $wider, bound: $bound }),*]
+    ($($name:ident($($second:ident)?) $bounds:tt $wider:expr;)*) => {
+        [$(Function { name: stringify!($name), apply: |x, _y| x.$name($(functions!(@as $second _y))?), wider: $wider, bounds: $bounds }),*]
     };
     (@as $written:ident $operand:ident) => { $operand };
 }
 
 const FUNCTIONS: [Function; 26] = functions! {
-    sqrt() 0.5 |x, _| x.sqrt();
-    rsqrt() 2.0 |x, _| 1.0 / x.sqrt();
-    exp() 2.0 |x, _| x.exp();
-    ln() 2.0 |x, _| x.ln();
-    exp2() 4.0 |x, _| x.exp2();
-    expm1() 4.0 |x, _| x.exp_m1();
-    log2() 4.0 |x, _| x.log2();
-    log10() 4.0 |x, _| x.log10();
-    ln_1p() 4.0 |x, _| x.ln_1p();
-    sin() 4.0 |x, _| x.sin();
-    cos() 4.0 |x, _| x.cos();
-    tan() 4.0 |x, _| x.tan();
-    asin() 4.0 |x, _| x.asin();
-    acos() 4.0 |x, _| x.acos();
-    atan() 4.0 |x, _| x.atan();
-    sinh() 4.0 |x, _| x.sinh();
-    cosh() 4.0 |x, _| x.cosh();
-    tanh() 4.0 |x, _| x.tanh();
-    asinh() 4.0 |x, _| libm::asinh(x);
-    acosh() 4.0 |x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) };
-    atanh() 4.0 |x, _| libm::atanh(x);
-    erf() 4.0 |x, _| libm::erf(x);
-    sigmoid() 4.0 |x, _| 1.0 / (1.0 + (-x).exp());
-    pow(y) 4.0 f64::powf;
-    atan2(y) 4.0 f64::atan2;
-    hypot(y) 4.0 f64::hypot;
+    sqrt() [0.5, 0.5] |x, _| x.sqrt();
+    rsqrt() [1.5, 1.2] |x, _| 1.0 / x.sqrt();
+    exp() [1.1, 0.8] |x, _| x.exp();
+    ln() [0.9, 0.7] |x, _| x.ln();
+    exp2() [0.9, 0.7] |x, _| x.exp2();
+    expm1() [1.1, 0.7] |x, _| x.exp_m1();
+    log2() [3.1, 1.6] |x, _| x.log2();
+    log10() [0.8, 0.7] |x, _| x.log10();
+    ln_1p() [0.9, 0.7] |x, _| x.ln_1p();
+    sin() [2.1, 1.1] |x, _| x.sin();
+    cos() [2.0, 1.5] |x, _| x.cos();
+    tan() [2.8, 1.8] |x, _| x.tan();
+    asin() [2.5, 1.9] |x, _| x.asin();
+    acos() [1.3, 1.0] |x, _| x.acos();
+    atan() [2.7, 1.6] |x, _| x.atan();
+    sinh() [3.5, 2.5] |x, _| x.sinh();
+    cosh() [1.4, 1.1] |x, _| x.cosh();
+    tanh() [2.1, 1.5] |x, _| x.tanh();
+    asinh() [1.1, 1.1] |x, _| libm::asinh(x);
+    acosh() [0.6, 1.0] |x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) };
+    atanh() [1.1, 1.0] |x, _| libm::atanh(x);
+    erf() [1.2, 0.7] |x, _| libm::erf(x);
+    sigmoid() [2.1, 1.4] |x, _| 1.0 / (1.0 + (-x).exp());
+    pow(y) [0.6, 0.8] f64::powf;
+    atan2(y) [2.3, 1.0] f64::atan2;
+    hypot(y) [0.6, 0.8] f64::hypot;
 };
 
 /// The error of `got`, where the exact value is `want + rest` units.
@@ -63,7 +64,7 @@ fn assert_bound(function: &Function, dtype: DType, errors: impl Iterator<Item = 
     let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     println!("{} {dtype} {worst:.2}", function.name);
     assert!(
-        worst <= function.bound,
+        worst <= function.bounds[usize::from(dtype == DType::F64)],
         "{} of {dtype} is off by {worst} ulp at {at:?} on {}",
         function.name,
         dimprec::InstructionSet::current()
@@ -140,7 +141,9 @@ fn at_special_values() {
                     got.into_iter().zip(special.iter().flat_map(|x| special.iter().map(move |y| (x, y))))
                 {
                     let want = (function.wider)(x, y);
-                    let is_right = ulps(got, want, 0.0, format) <= 4.0 && (want != 0.0 || is_same(got, want));
+                    // The standard library's `f64` is itself up to a unit off.
+                    let bound = if dtype == DType::F32 { function.bounds[0] } else { function.bounds[1] + 1.0 };
+                    let is_right = ulps(got, want, 0.0, format) <= bound && (want != 0.0 || is_same(got, want));
                     assert!(is_right, "{}({x:e}, {y:e}) is {got:e}, not {want:e}, in {dtype} on {set}", function.name);
                 }
             }

@@ -92,6 +92,7 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&Path) -> Outcome<()>) -> 
     naming(path, "save", || {
         // A link keeps pointing at the file, and the file keeps its permissions.
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
