@@ -1,6 +1,7 @@
 """Writes `files/linalg.npz`: seeded matrices and signals, and what NumPy and SciPy make of them."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -21,7 +22,7 @@ MATRICES = {
     "complex": RNG.standard_normal((7, 7)) + 1j * RNG.standard_normal((7, 7)),
 }
 
-arrays = {}
+arrays: dict[str, Any] = {}
 for name, a in MATRICES.items():
     gram = a.conj().T @ a if len(a) >= len(a.T) else a @ a.conj().T
     results = {"a": a, "gram": gram, "cholesky": np.linalg.cholesky(gram), "eigh": np.linalg.eigvalsh(gram)}
