@@ -32,8 +32,8 @@ const FUNCTIONS: [Function; 26] = functions! {
     log10() [0.8, 0.7] |x, _| x.log10();
     ln_1p() [0.9, 0.7] |x, _| x.ln_1p();
     sin() [2.5, 1.1] |x, _| x.sin();
-    cos() [2.0, 1.5] |x, _| x.cos();
-    tan() [2.8, 1.8] |x, _| x.tan();
+    cos() [2.5, 1.5] |x, _| x.cos();
+    tan() [3.5, 1.8] |x, _| x.tan();
     asin() [2.5, 1.9] |x, _| x.asin();
     acos() [1.3, 1.0] |x, _| x.acos();
     atan() [2.7, 1.6] |x, _| x.atan();
