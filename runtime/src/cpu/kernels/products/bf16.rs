@@ -13,6 +13,7 @@ use super::matrices::{Arithmetic, Matrices};
 use super::outer::{NARROW_ROWS, Panels, WIDE_ROWS, kernel};
 use super::pack;
 use super::stored::Native;
+use crate::cpu::kernels::lanes::vector::prefetch;
 use crate::cpu::kernels::lanes::{Isa, Span};
 use crate::dtype::DType;
 
@@ -124,7 +125,7 @@ unsafe fn has_tiny(span: Span, [rows, len]: [usize; 2]) -> bool {
     for row in 0..rows {
         for column in (0..len).step_by(LANES) {
             let mask = u32::MAX >> LANES.saturating_sub(len - column);
-            _mm_prefetch::<_MM_HINT_T0>(span.at(row + ROWS_AHEAD, column) as _);
+            prefetch(span.at(row + ROWS_AHEAD, column), 1);
             // SAFETY: the caller vouches for the row, and lanes past its end are masked.
             let bits = unsafe { _mm512_maskz_loadu_epi16(mask, span.at(row, column) as _) };
             let magnitudes = _mm512_and_si512(bits, _mm512_set1_epi16(MAGNITUDE as i16));
